@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from agentcore import Invocation, Model, ModelSettings, Observer
     from agentcore.checkpoint.base import BaseCheckpointSaver
-    from agentcore.store.base import BaseStore
+    from agentcore.store.base import BaseStore, IndexConfig, TTLConfig
 
 
 def _memory_checkpointer(argument: str) -> BaseCheckpointSaver:
@@ -26,16 +26,16 @@ def _sqlite_checkpointer(path: str) -> BaseCheckpointSaver:
     return SqliteSaver(_required_path(path))
 
 
-def _memory_store(argument: str) -> BaseStore:
+def _memory_store(argument: str, *, index: IndexConfig | None = None) -> BaseStore:
     from agentcore.store.memory import InMemoryStore
 
-    return InMemoryStore()
+    return InMemoryStore(index=index)
 
 
-def _sqlite_store(path: str) -> BaseStore:
+def _sqlite_store(path: str, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None) -> BaseStore:
     from agentcore.store.sqlite import SqliteStore
 
-    return SqliteStore(_required_path(path))
+    return SqliteStore(_required_path(path), index=index, ttl=ttl)
 
 
 def _required_path(path: str) -> str:

@@ -1,7 +1,6 @@
-"""`agentcore serve` as a real process that is stopped or killed, and as the server of a langgraph.json."""
+"""`agentcore serve` as a real process that is stopped or killed."""
 
 import asyncio
-import json
 import os
 import signal
 import stat
@@ -12,8 +11,6 @@ from contextlib import AsyncExitStack
 import httpx
 import openai
 import pytest
-
-from agentcore import SettingError, default_registry
 
 pytestmark = [pytest.mark.processes, pytest.mark.skipif(os.name != "posix", reason="It sends signals.")]
 
@@ -173,48 +170,6 @@ async def test_after_sigkill_the_next_server_goes_on_and_pays_nothing_twice(
     assert (tmp_path / "payments").read_text() == "1\n"
 
 
-GRAPHS = """
-import os
-from agentcore.graph import START, StateGraph
-from .words import SUFFIX
-
-GREETING = os.environ["GREETING"]
-
-def greet(state, runtime):
-    runtime.store.put(("seen",), "last", {"name": state["name"]})
-    return {"text": f"{GREETING} {state['name']}{SUFFIX}"}
-
-builder = StateGraph(dict).add_node(greet).add_edge(START, "greet")
-graph = builder.compile()
-
-def make(config=None):
-    return builder.compile()
-"""
-
-
-@pytest.mark.parametrize("is_named", [False, True])
-async def test_a_langgraph_json_is_served(start, tmp_path, is_named):
-    folder = tmp_path / "project" if is_named else tmp_path
-    (package := folder / "src" / "greeter").mkdir(parents=True)
-    (package / "__init__.py").touch()
-    (package / "words.py").write_text("SUFFIX = '!'")
-    (package / "graphs.py").write_text(GRAPHS)
-    (folder / ".env").write_text('GREETING="Hello there"\nAGENTCORE_SERVE_TOKEN=other\n')
-    graphs = {name: f"./src/greeter/graphs.py:{name}" for name in ("graph", "builder", "make")}
-    graphs["make"] = {"path": graphs["make"]}
-    env = ".env" if is_named else {"GREETING": "Hello there"}
-    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs, "env": env}))
-
-    server = await start(*["project/langgraph.json"] * is_named)
-    assert "langgraph.json: dependencies\n" in server.lines
-    assert f"kept in {folder / 'agentcore-serve.db'}" in server.lines
-    for name in graphs:
-        reply = await server.http.post("/runs/wait", json={"assistant_id": name, "input": {"name": name}})
-        assert reply.json()["text"] == f"Hello there {name}!"
-    with default_registry.stores.build(f"sqlite:{folder / 'agentcore-serve.db'}") as store:
-        assert store.get(("seen",), "last").value == {"name": "make"}
-
-
 async def test_several_agents_and_graphs_are_served(start, tmp_path):
     (tmp_path / "more.py").write_text(
         "from agentcore import ChatAgent\n"
@@ -225,25 +180,3 @@ async def test_several_agents_and_graphs_are_served(start, tmp_path):
     server = await start("app:agent", "more:sales", "more.py:billing", "more:flow")
     assert "Serving shop, sales, billing, flow at" in server.lines
     assert [model.id async for model in server.client.models.list()] == ["shop", "sales", "billing"]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (None, "There is no langgraph.json here"),
-        ("{", "is not JSON"),
-        ('{"graphs": []}', "names no graph"),
-        ('{"graphs": {"a": "./a.py:a"}, "auth": {"path": "./auth.py:auth"}}', "--identify"),
-        ('{"graphs": {"a": 7}}', "needs a path"),
-        ('{"graphs": {"a": "./a.py:a"}}', "There is no file"),
-        ('{"graphs": {"a": "./a.py:a"}, "env": [1]}', "path of a file"),
-        ('{"graphs": {"a": "json:loads"}}', "takes arguments"),
-    ],
-)
-def test_a_project_that_cannot_be_served_is_refused(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.chdir(tmp_path)
-    if text is not None:
-        (tmp_path / "langgraph.json").write_text(text)
-    with pytest.raises(SettingError, match=message):
-        default_registry.commands.require("serve")([])

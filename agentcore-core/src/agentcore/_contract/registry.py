@@ -51,6 +51,7 @@ _ADAPTER_FOLDERS = {
         ("plugins/evals", "commands", "test"),
         ("plugins/governance", "commands", "evaluate"),
         ("plugins/kits", "tools", "knowledge"),
+        ("plugins/langgraph", "import_hooks", "langgraph"),
         ("plugins/memory", "tools commands", "memory"),
         ("plugins/memory", "tools", "plan results"),
         ("plugins/otel", "observers", "otel"),

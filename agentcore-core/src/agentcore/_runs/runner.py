@@ -12,7 +12,7 @@ from agentcore._runs.home_loop import HomeLoop
 from agentcore._runs.records import Run, Schedule
 from agentcore._runs.service import Service
 from agentcore._runs.targets.agent import AgentTarget
-from agentcore._runs.targets.graph import GraphTarget
+from agentcore._runs.targets.graph import GraphFor, GraphTarget
 from agentcore._runs.targets.target import Target
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.graph import CompiledStateGraph
@@ -39,6 +39,8 @@ class Runner:
         target: A `ChatAgent`, or a compiled graph with a checkpointer.
         name: A graph's name in the database, if it is not to be the graph's own.
         context_for: Gives a graph's context for a run's user. An agent has its own.
+        graph_for: Builds the graph anew for each run. It takes the run's config, and returns an async context
+            manager that gives the graph. `target` supplies its checkpointer and store, and reads its threads.
         serve: Whether this process does runs. If not, it only starts, follows and stops those of others.
         max_running: How many threads it serves at once. The others wait, for it or for another process.
         max_runs_per_user: How many runs one user may have queued or running.
@@ -55,6 +57,7 @@ class Runner:
         *,
         name: str | None = None,
         context_for: Callable[[str], Any] | None = None,
+        graph_for: GraphFor | None = None,
         serve: bool = True,
         max_running: int = 2000,
         max_runs_per_user: int | None = None,
@@ -67,7 +70,7 @@ class Runner:
             )
         self.target = target
         """The agent or the graph."""
-        self._target = adapted = _as_target(target, name, context_for)
+        self._target = adapted = _as_target(target, name, context_for, graph_for)
         self.name = adapted.names[0]
         """The name that its runs and schedules record."""
         self._home = HomeLoop(
@@ -266,7 +269,11 @@ class Runner:
         await self._home.acall(lambda service: service.unschedule(schedule))
 
 
-def _as_target(given: object, name: str | None, context_for: Callable[[str], Any] | None) -> Target:
+def _as_target(
+    given: object, name: str | None, context_for: Callable[[str], Any] | None, graph_for: GraphFor | None
+) -> Target:
+    if graph_for and (not isinstance(given, CompiledStateGraph) or given.runtime):
+        raise SettingError("graph_for= is for a graph that runs in this process, without a runtime.")
     if isinstance(given, ChatAgent):
         if name or context_for:
             raise SettingError("An agent has its own name and context_for. Give them to the ChatAgent.")
@@ -280,4 +287,4 @@ def _as_target(given: object, name: str | None, context_for: Callable[[str], Any
         raise SettingError(
             "The graph needs a name of its own: compile(name=...), or Runner(graph, name=...)."
         )
-    return GraphTarget(given, given._agent_names or [name], context_for)
+    return GraphTarget(given, given._agent_names or [name], context_for, graph_for)

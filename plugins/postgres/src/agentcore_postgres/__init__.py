@@ -12,7 +12,7 @@ from agentcore import Registry, hookimpl
 
 if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
-    from agentcore.store.base import BaseStore
+    from agentcore.store.base import BaseStore, IndexConfig, TTLConfig
     from agentcore_postgres._saver import AsyncPostgresSaver, PostgresSaver
     from agentcore_postgres._store import AsyncPostgresStore, PoolConfig, PostgresStore
 
@@ -34,10 +34,17 @@ def _build_saver(
     return PostgresSaver(_whole(address), schema=schema, pool_size=pool_size)
 
 
-def _build_store(address: str, *, schema: str | None = None, pool_size: int | None = None) -> BaseStore:
+def _build_store(
+    address: str,
+    *,
+    schema: str | None = None,
+    pool_size: int | None = None,
+    index: IndexConfig | None = None,
+    ttl: TTLConfig | None = None,
+) -> BaseStore:
     from agentcore_postgres._store import PostgresStore
 
-    return PostgresStore(_whole(address), schema=schema, pool_size=pool_size)
+    return PostgresStore(_whole(address), schema=schema, pool_size=pool_size, index=index, ttl=ttl)
 
 
 def _whole(address: str) -> str:

@@ -27,6 +27,8 @@ from ._site import Site
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from agentcore.store.base import BaseStore
+
 MAX_BODY = 20 * 1024 * 1024
 DRAIN_SECONDS = 20
 
@@ -37,6 +39,7 @@ def create_app(
     token: str | None = None,
     identify: Identify | None = None,
     db: str | os.PathLike[str] | None = None,
+    store: BaseStore | None = None,
     context_for: Callable[[str], Any] | None = None,
     variables: Mapping[str, Any] | None = None,
     trust_system: bool = False,
@@ -61,6 +64,7 @@ def create_app(
             to refuse it. Without it, everyone who has the token is the user "default".
         db: A SQLite file or a PostgreSQL spec, for those that have no checkpointer or no store. Without it,
             their data stays in the app's memory.
+        store: The store for those that have none, in place of the one in `db`.
         context_for: Gives a graph's context for a user, where no `Caller` does. An agent has its own.
         variables: Values for the prompt's variables. A caller's own override them.
         trust_system: Whether a client's system messages keep their role. Otherwise they speak as the user.
@@ -77,14 +81,14 @@ def create_app(
         SettingError: Something is neither an agent nor a graph, two have one name, there is neither a token
             nor a hook, or a setting is invalid.
     """
-    targets = by_name(agent)
+    listings = by_name(agent)
     if token is None and identify is None:
         raise SettingError(
             "Anyone could use this agent. Give token=, or an identify= hook that signs users in."
         )
     if identify is not None and not callable(identify):
         raise SettingError(f"The identify hook is a {type(identify).__name__}. Give a function of a request.")
-    if context_for is not None and all(isinstance(each, ChatAgent) for each in targets.values()):
+    if context_for is not None and all(isinstance(each.target, ChatAgent) for each in listings.values()):
         raise SettingError("context_for= is for graphs. An agent has its own: give it to the ChatAgent.")
     if not keep_seconds > 0:
         raise SettingError(f"keep_seconds must be more than 0, not {keep_seconds}.")
@@ -97,8 +101,9 @@ def create_app(
         streams=checked_limit("max_streams_per_user", max_streams_per_user, has_users=has_users),
     )
     site = Site(
-        targets,
+        listings,
         db=None if db is None else os.fspath(db),
+        store=store,
         identify=identify,
         context_for=context_for,
         variables=dict(variables or {}),

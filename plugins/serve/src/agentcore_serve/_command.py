@@ -7,7 +7,7 @@ import gc
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,10 @@ import agentcore
 from agentcore.commands import checkpointer_spec, key_value, load, printable
 
 if TYPE_CHECKING:
-    from ._served import Target
+    from asyncio import AbstractEventLoop
+
+    from ._project import Project
+    from ._served import Listing, Target
 
 _TOKEN_VARIABLE = "AGENTCORE_SERVE_TOKEN"
 _DEFAULT_DB = "agentcore-serve.db"
@@ -24,12 +27,36 @@ _YOUNG_OBJECTS = 20_000
 
 def serve_command(arguments: Sequence[str]) -> int:
     """Serve agents and graphs to chat front ends and other clients."""
+    from ._loading import load_targets
+    from ._project import load_graphs, prepare_process
+    from ._startup_loop import StartupLoop
+
+    flags = _parser().parse_args(arguments)
+    project = _find_project(flags.targets)
+    if project:
+        prepare_process(project)
+    if project or flags.langgraph:
+        install = agentcore.default_registry.kind("import_hooks").require("langgraph")
+        install()
+    with closing(StartupLoop()) as startup:
+        listings = load_graphs(project, startup.run) if project else load_targets(flags.targets, startup.run)
+        _serve(listings, project, flags, startup.loop)
+    return 0
+
+
+def _serve(
+    listings: Mapping[str, Listing],
+    project: Project | None,
+    flags: argparse.Namespace,
+    loop: AbstractEventLoop | None,
+) -> None:
     from agentcore import asgi
 
     from ._app import create_app
+    from ._project import open_store
 
-    flags = _parser().parse_args(arguments)
-    targets, folder = _load(flags.targets)
+    targets = {name: listing.target for name, listing in listings.items()}
+    folder = project.folder if project else Path.cwd()
     agents = [each for each in targets.values() if isinstance(each, agentcore.ChatAgent)]
     db = checkpointer_spec(str(folder / _DEFAULT_DB) if flags.db is None else flags.db, may_create=True)
 
@@ -42,11 +69,12 @@ def serve_command(arguments: Sequence[str]) -> int:
         for agent in agents:
             stack.enter_context(agent)
         app = create_app(
-            targets,
+            listings,
             identify=load(flags.identify) if flags.identify else None,
             context_for=load(flags.context_for) if flags.context_for else None,
             token=asgi.find_token(_TOKEN_VARIABLE, flags.token_file),
             db=db,
+            store=stack.enter_context(open_store(project, db)) if project else None,
             variables=dict(flags.var),
             trust_system=flags.trust_system,
             drain_seconds=flags.drain_seconds,
@@ -57,20 +85,23 @@ def serve_command(arguments: Sequence[str]) -> int:
         )
         stack.enter_context(_exiting_on_sigterm())
         _collect_garbage_less_often()
-        asgi.run(app, flags.host, flags.port, ready=announce, drain=app.drain)
-    return 0
+        asgi.run(app, flags.host, flags.port, ready=announce, drain=app.drain, loop=loop)
 
 
-def _load(references: Sequence[str]) -> tuple[dict[str, Target], Path]:
-    """Return what to serve, by name, and the folder of its project."""
-    from ._loading import PROJECT_FILE, load_project, load_targets
+def _find_project(references: Sequence[str]) -> Project | None:
+    """Read the langgraph.json that the command line means, if it means one."""
+    from ._project import PROJECT_FILE, read_project
 
     if not references and not Path(PROJECT_FILE).is_file():
         raise agentcore.SettingError(f"Name what to serve, as in app:agent. There is no {PROJECT_FILE} here.")
-    first, *others = references or [PROJECT_FILE]
-    if first.endswith(".json") and not others:
-        return load_project(Path(first)), Path(first).absolute().parent
-    return load_targets(references), Path.cwd()
+    paths = [Path(reference).expanduser() for reference in references or [PROJECT_FILE]]
+    files = [path for path in paths if path.suffix.lower() == ".json" or path.is_dir()]
+    if not files:
+        return None
+    if len(paths) > 1:
+        raise agentcore.SettingError('A project is served alone. List the others in its "graphs".')
+    [path] = files
+    return read_project(path / PROJECT_FILE if path.is_dir() else path)
 
 
 def _announce_database(spec: str, targets: Mapping[str, Target]) -> None:
@@ -110,8 +141,9 @@ def _parser() -> argparse.ArgumentParser:
 
     parser = argparse.ArgumentParser(prog="agentcore serve", description=serve_command.__doc__)
     add = parser.add_argument
-    what = "an agent or a graph, as in app:agent or app.py:graph, or a langgraph.json (default: the one here)"
-    add("targets", nargs="*", metavar="MODULE:ATTRIBUTE", help=what)
+    what = "an agent or a graph, as in app:agent or app.py:graph, or a langgraph.json or its folder"
+    add("targets", nargs="*", metavar="MODULE:ATTRIBUTE", help=f"{what} (default: the langgraph.json here)")
+    add("--langgraph", action="store_true", help="make `import langgraph` give AgentCore, as a project does")
     where = f"a SQLite file or a PostgreSQL URL, for what has no checkpointer (default: {_DEFAULT_DB})"
     add("--db", help=where)
     add("--var", action="append", default=[], type=key_value, metavar="KEY=VALUE", help="for the prompt")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -22,12 +23,24 @@ from ._threads import LABEL_PREFIX, Thread
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 Target: TypeAlias = ChatAgent[Any, Any] | Graph
-Targets: TypeAlias = Target | Sequence[Target] | Mapping[str, Target]
 
 GRAPH_LABEL = f"{LABEL_PREFIX}graph"
 """The key of a thread's metadata that names the graph which was last started on it."""
 UNNAMED_GRAPH = "LangGraph"
 _UNNAMED_AGENT = "agent"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An agent or a graph to serve, with what a project's file says of it."""
+
+    target: Target
+    description: str | None = None
+    graph_for: Callable[[Any], AbstractAsyncContextManager[Graph]] | None = None
+    """Builds the graph for a run's config, as in `Runner`."""
+
+
+Targets: TypeAlias = Target | Sequence[Target] | Mapping[str, Target | Listing]
 
 
 class Database:
@@ -61,7 +74,7 @@ class Served:
     def __init__(
         self,
         name: str,
-        target: Target,
+        listing: Listing,
         *,
         database: Database,
         find_store: Callable[[], BaseStore],
@@ -69,7 +82,9 @@ class Served:
         limits: Limits,
         drain_seconds: float,
     ) -> None:
+        target = listing.target
         self.name = name
+        self.description = listing.description
         self._find_store = find_store
         self.is_in_memory = not has_checkpointer(target) and database.spec == "memory:"
         """Whether its threads are in memory that only this app reaches."""
@@ -92,7 +107,9 @@ class Served:
             store = find_store() if target.store is None else target.store
             self.graph = target.copy({"checkpointer": saver, "store": store})
             self.context_for = context_for
-            self._make_runner = partial(make_runner, self.graph, name=name, context_for=context_for)
+            self._make_runner = partial(
+                make_runner, self.graph, name=name, context_for=context_for, graph_for=listing.graph_for
+            )
         self.runner = self._make_runner()
         self.saver = self.runner.checkpointer
 
@@ -127,23 +144,24 @@ class Served:
         return (await self.graph.aget_state(thread.config)).interrupts
 
 
-def by_name(given: Targets) -> dict[str, Target]:
+def by_name(given: Targets) -> dict[str, Listing]:
     """Name what `create_app` was given. Raises SettingError for what cannot be served."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
     else:
         targets: Sequence[Any] = given if isinstance(given, (list, tuple)) else [given]
         pairs = [(_own_name(target), target) for target in targets]
-    named: dict[str, Target] = {}
-    for name, target in pairs:
-        if not isinstance(target, (ChatAgent, CompiledStateGraph)):
-            kind = type(target).__name__
+    named: dict[str, Listing] = {}
+    for name, entry in pairs:
+        listing = entry if isinstance(entry, Listing) else Listing(entry)
+        if not isinstance(listing.target, (ChatAgent, CompiledStateGraph)):
+            kind = type(listing.target).__name__
             raise SettingError(f"Only a ChatAgent or a compiled graph can be served, and this is a {kind}.")
         if not (isinstance(name, str) and name):
             raise SettingError(f"The name of an agent or a graph is a text that is not empty, not {name!r}.")
         if name in named:
             raise SettingError(f"Two agents or graphs are called {name!r}. Give each a name of its own.")
-        named[name] = target
+        named[name] = listing
     if not named:
         raise SettingError("There is nothing to serve. Give at least one agent or graph.")
     return named

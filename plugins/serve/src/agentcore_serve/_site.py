@@ -24,7 +24,7 @@ from ._deciding import Decider
 from ._endpoints import Endpoint, Identify, caller_of
 from ._failures import Failure, failure_from, shutting_down
 from ._limits import Limits
-from ._served import GRAPH_LABEL, Database, Served, Target, check_runs_are_apart
+from ._served import GRAPH_LABEL, Database, Listing, Served, check_runs_are_apart
 from ._streams import EventStream, Streams
 from ._temporary import Sweeper
 from ._threads import LABEL_PREFIX, Thread
@@ -39,9 +39,10 @@ class Site:
 
     def __init__(
         self,
-        targets: Mapping[str, Target],
+        listings: Mapping[str, Listing],
         *,
         db: str | None,
+        store: BaseStore | None,
         identify: Identify | None,
         context_for: Callable[[str], Any] | None,
         variables: Mapping[str, Any],
@@ -57,19 +58,20 @@ class Site:
         self._is_open = False
         self._identify = identify
         self._database = Database(db)
-        graphs = (each for each in targets.values() if not isinstance(each, ChatAgent))
-        self._own_store = next((graph.store for graph in graphs if graph.store is not None), None)
+        graphs = (each.target for each in listings.values() if not isinstance(each.target, ChatAgent))
+        stores = (store, *(graph.store for graph in graphs))
+        self._own_store = next((each for each in stores if each is not None), None)
         self.served: Mapping[str, Served] = {
             name: Served(
                 name,
-                target,
+                listing,
                 database=self._database,
                 find_store=lambda: self.store,
                 context_for=context_for,
                 limits=limits,
                 drain_seconds=drain_seconds,
             )
-            for name, target in targets.items()
+            for name, listing in listings.items()
         }
         self.default = next(iter(self.served.values()))
         check_runs_are_apart(list(self.served.values()))
@@ -78,7 +80,7 @@ class Site:
 
     @property
     def store(self) -> BaseStore:
-        """The app's store: that of the first graph which has one, or else the database's."""
+        """The app's store: the one that it was given, or the first graph's, or else the database's."""
         return self._database.store if self._own_store is None else self._own_store
 
     def find(self, name: str | None) -> Served:

@@ -103,6 +103,10 @@ class Execution:
         """Whether workers are still doing what an earlier try has begun."""
         return False
 
+    def use_graph(self, graph: Executable) -> None:
+        """Drive a graph that was built for this try, in place of the Runner's own."""
+        self._graph = graph
+
     async def rejoin(self, listen: Listener) -> None:
         """Follow to its end what an earlier try has left to workers, and bring `head` up to date."""
 

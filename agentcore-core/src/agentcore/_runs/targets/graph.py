@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from agentcore._agent.modes import AWAITING
 from agentcore._agent.turn.inputs import TurnOptions, may_approve_from
 from agentcore._agent.turn.replies import approvals_among
+from agentcore._agent.turn.stored_thread import Graph
 from agentcore._concurrency.os_threads import in_thread
 from agentcore._contract.errors import SettingError
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
@@ -46,9 +48,21 @@ _OPTIONS = (
 _DEFAULT_MODES = ("messages", "custom")
 _HARMLESS_KEYS = {"thread_id", *ADDRESS_KEYS, *STORED_KEYS}
 
+GraphFor = Callable[[Config], AbstractAsyncContextManager[Graph]]
+
 
 class GraphTarget(Target):
     is_agent = False
+
+    def __init__(
+        self,
+        graph: Graph,
+        names: Sequence[str],
+        context_for: Callable[[str], Any] | None,
+        graph_for: GraphFor | None = None,
+    ) -> None:
+        super().__init__(graph, names, context_for)
+        self._graph_for = graph_for
 
     def check(self, input: Any, context: Any, options: Mapping[str, Any]) -> Submission:
         for name in options:
@@ -110,7 +124,11 @@ class GraphTarget(Target):
             "_access": WriteConditions(run.user, last.sequence if last else 0),
         }
         listen = self.listener(execution, request)
-        return await execution.drive(input, config, options, listen, self._can_be_steered)
+        if self._graph_for is None:
+            return await execution.drive(input, config, options, listen, self._can_be_steered)
+        async with self._graph_for(config) as built:
+            execution.use_graph(self._adopted(built))
+            return await execution.drive(input, config, options, listen, self._can_be_steered)
 
     def listener(self, execution: Execution, request: Request) -> Listener:
         modes = request.options["stream_mode"]
@@ -147,6 +165,17 @@ class GraphTarget(Target):
         from agentcore._runs.targets.open_calls import OpenCalls
 
         return OpenCalls.of(self.graph)
+
+    def _adopted(self, built: Graph) -> Graph:
+        """A run's own graph on the Runner's storage, if the Runner's graph can read what it writes."""
+        own, known = built._blueprint, self.graph._blueprint
+        unknown = (own.node_ids.keys() - known.node_ids.keys()) | (own.key_ids.keys() - known.key_ids.keys())
+        if unknown:
+            raise SettingError(
+                f"The graph that was built for this run has the node or state key {min(unknown)!r}. "
+                "The graph that reads its threads lacks that. Give both the same nodes and state."
+            )
+        return built.copy({"checkpointer": self.saver, "store": self.graph.store})
 
     def _can_be_steered(self, state: Any) -> bool:
         """Whether another input may update the state. Nothing may come between a call and its result."""

@@ -23,6 +23,7 @@ def run(
     *,
     ready: Callable[[str], object] | None = None,
     drain: Callable[[], Awaitable[object]] | None = None,
+    loop: asyncio.AbstractEventLoop | None = None,
 ) -> None:
     """Serve an ASGI app until Ctrl-C or SIGTERM, which leave open requests five seconds to finish.
 
@@ -35,6 +36,7 @@ def run(
         ready: Gets the real address, as in "http://127.0.0.1:8000", once the port takes connections. By
             default, "Serving at ADDRESS" goes to stderr.
         drain: Is awaited on the signal, while the port still takes connections. The five seconds follow it.
+        loop: The event loop to run on, which stays open. By default it makes and closes its own.
 
     Raises:
         SettingError: It cannot listen on that host and port.
@@ -70,7 +72,10 @@ def run(
         if not ipaddress.ip_address(bound_host).is_loopback:
             print("Other machines can connect, unencrypted. Put a TLS proxy in front.", file=sys.stderr)
         server = Server(config)
-        server.run([listener])
+        if loop:
+            loop.run_until_complete(server.serve([listener]))
+        else:
+            server.run([listener])
     if not server.started:
         raise AgentCoreError("The server did not start. The cause is logged above.")
 

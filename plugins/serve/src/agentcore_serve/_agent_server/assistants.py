@@ -72,7 +72,7 @@ def _assistant_json(served: Served) -> Json:
         "assistant_id": served.name,
         "graph_id": served.name,
         "name": served.name,
-        "description": None,
+        "description": served.description,
         "config": {},
         "context": {},
         "metadata": {"created_by": "system"},
