@@ -129,3 +129,11 @@ def test_schemas_are_pydantic_models():
     assert one_node(double, Parcel).get_input_schema().model_json_schema()["required"] == ["weight"]
     assert one_node(double).get_output_schema().model_fields.keys() == {"number", "note"}
     assert one_node(double, list[int]).input_schema.model_validate(["1"]).root == [1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_library_finds_the_config_schema_and_the_subgraphs():
+    inner = one_node(double)
+    outer = one_node(inner)
+    assert outer.get_config_jsonschema()["properties"] == {}
+    assert outer.nodes["node"].bound is inner

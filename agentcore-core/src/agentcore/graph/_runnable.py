@@ -64,6 +64,8 @@ class AsRunnable(Executable):
     atransform = _borrowed("atransform")
     batch_as_completed = _borrowed("batch_as_completed")
     abatch_as_completed = _borrowed("abatch_as_completed")
+    config_schema = _borrowed("config_schema")
+    get_config_jsonschema = _borrowed("get_config_jsonschema")
     astream_log = _borrowed("astream_log")
     _astream_events_v1_v2 = _borrowed("_astream_events_v1_v2")
 

@@ -69,6 +69,11 @@ class NodeSpec(NamedTuple):
     subscriptions: tuple[KnowledgeFilter, ...] = ()
     trace_policy: TracePolicy | None = None
 
+    @property
+    def bound(self) -> Any:
+        """`runnable`, under the name by which libraries on LangGraph look for a graph's subgraphs."""
+        return self.runnable
+
 
 class BranchSpec(NamedTuple):
     """One conditional edge, as it was added."""
