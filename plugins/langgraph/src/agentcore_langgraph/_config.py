@@ -53,6 +53,11 @@ def running_runtime() -> Runtime[Any] | None:
         return None
 
 
+def runtime_for(config: Mapping[str, Any] | None) -> Runtime[Any]:
+    """The running node's Runtime. Outside a graph it is the one in the config, or else an empty one."""
+    return running_runtime() or (config or {}).get(CONF, {}).get(CONFIG_KEY_RUNTIME) or Runtime()
+
+
 def _with_run_entries(config: dict[str, Any]) -> dict[str, Any]:
     if (runtime := running_runtime()) is None:
         return config

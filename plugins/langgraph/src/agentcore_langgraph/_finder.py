@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from agentcore_langgraph import _missing
+from agentcore_langgraph._missing import explain
 from agentcore_langgraph._names import ADDED_NAMES, CORE_MODULES
 from agentcore_langgraph._versions import warn_of_other_versions
 
@@ -48,7 +48,7 @@ class _Module(ModuleType):
         elif name in _core_names(path):
             value = getattr(import_module(f"agentcore.{path}"), name)
         else:
-            _missing.refuse_name(path, name)
+            raise AttributeError(explain(f"{path}.{name}".lstrip(".")))
         setattr(self, name, value)
         return value
 
@@ -67,7 +67,8 @@ class _Finder:
             return None
         wanted = _path_of(name)
         if not any(f"{known}.".startswith(f"{wanted}.") for known in ("", *CORE_MODULES, *ADDED_NAMES)):
-            _missing.refuse_module(wanted)
+            raise ModuleNotFoundError(explain(wanted))
+        # As a package, it has a missing name of a `from` import looked for here, and so explained too.
         return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
 
     @staticmethod

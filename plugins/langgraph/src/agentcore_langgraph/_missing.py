@@ -1,10 +1,6 @@
 """What to use in place of each part of LangGraph that AgentCore lacks."""
 
-from __future__ import annotations
-
-from typing import NoReturn
-
-OWN_ENCODING = (
+_OWN_ENCODING = (
     "AgentCore's checkpointers encode values themselves, and take no serde=. For a class that they refuse, "
     "call agentcore.checkpoint.serde.register_type. To encrypt threads, encrypt the database."
 )
@@ -23,7 +19,7 @@ _FOR_MODULES = {
     "callbacks": "Read pauses from the stream, or from graph.get_state.",
     "channels": _CHANNELS,
     "checkpoint": "Use InMemorySaver, SqliteSaver or PostgresSaver. " + _CHECKPOINTS,
-    "checkpoint.serde": OWN_ENCODING,
+    "checkpoint.serde": _OWN_ENCODING,
     "graph.ui": _CUSTOM_STREAM,
     "managed": "Use RemainingSteps or IsLastStep, or pass the value in context=.",
     "prebuilt": _TOOL_NODE,
@@ -43,7 +39,6 @@ _FOR_NAMES = {
         "BaseUser GraphDrained RunControl ServerInfo": _RUNS,
         "ensure_embeddings get_text_at_path tokenize_path validate_op_namespace": _STORES,
         "ValidationNode msg_content_output": _TOOL_NODE,
-        "AgentStatePydantic AgentStateWithStructuredResponsePydantic": "Subclass AgentState.",
         "create_tool_calling_executor": "Use create_react_agent.",
         "ErrorCode": "Catch the error by its class.",
         "NodeCancelledError": "Catch asyncio.CancelledError.",
@@ -58,24 +53,10 @@ _FOR_NAMES = {
 }
 
 
-def refuse_module(path: str) -> NoReturn:
-    """Raise the error for a module that is not there. `path` is its name without the package's."""
-    raise ModuleNotFoundError(f"AgentCore has no langgraph.{path}. {_advice_for(path)}")
-
-
-def refuse_name(path: str, name: str) -> NoReturn:
-    """Raise the error for a name that a module lacks.
-
-    An import shows only an ImportError's text. But tools probe modules with `hasattr`, so that is kept
-    for names that are LangGraph's.
-    """
-    module = f"langgraph.{path}".rstrip(".")
-    if advice := _FOR_NAMES.get(name):
-        raise ImportError(f"AgentCore has no {module}.{name}. {advice}")
-    raise AttributeError(f"AgentCore has no {module}.{name}. {_advice_for(path)}")
-
-
-def _advice_for(path: str) -> str:
-    while path and path not in _FOR_MODULES:
-        path = path.rpartition(".")[0]
-    return _FOR_MODULES.get(path, _ELSEWHERE)
+def explain(path: str) -> str:
+    """The text of the error for a module or a name. `path` is its dotted name without the package's."""
+    advice = _FOR_NAMES.get(path.rpartition(".")[2])
+    module = path
+    while module and module not in _FOR_MODULES:
+        module = module.rpartition(".")[0]
+    return f"AgentCore has no langgraph.{path}. {advice or _FOR_MODULES.get(module, _ELSEWHERE)}"

@@ -66,8 +66,9 @@ ADDED_NAMES: dict[str, dict[str, str]] = {
     "graph.state": {_BUILDERS: "StateGraph"},
     "prebuilt": {_PREBUILT: "ToolNode create_react_agent", _INERT: "ToolCallTransformer"},
     "prebuilt.chat_agent_executor": {
-        _PREBUILT: "AgentStateWithStructuredResponse _should_bind_tools create_react_agent",
-        _TYPES: "Prompt StateSchemaType StructuredResponseSchema",
+        _PREBUILT: "AgentStatePydantic AgentStateWithStructuredResponse _should_bind_tools"
+        " AgentStateWithStructuredResponsePydantic create_react_agent",
+        _TYPES: "Prompt StateSchemaType StructuredResponse StructuredResponseSchema",
     },
     "prebuilt.interrupt": {_TYPES: "ActionRequest HumanInterrupt HumanInterruptConfig HumanResponse"},
     "prebuilt.tool_node": {

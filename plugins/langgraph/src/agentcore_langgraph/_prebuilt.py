@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
+
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
 
 from agentcore import Toolset, prebuilt
-from agentcore.graph import CompiledStateGraph
+from agentcore.graph import CompiledStateGraph, add_messages
+from agentcore.managed import RemainingSteps
 from agentcore.prebuilt.chat_agent_executor import AgentState
+from agentcore.runtime import Runtime
 from agentcore_langgraph._builders import respelled
+from agentcore_langgraph._config import runtime_for
 
 
 class ToolNode(prebuilt.ToolNode):
@@ -22,6 +28,14 @@ class ToolNode(prebuilt.ToolNode):
             tools = {_name_of(tool): tool for tool in tools}.values()
         super().__init__(tools, **keywords)
         self._handle_tool_errors = keywords.get("handle_tool_errors", prebuilt.tool_node.ToolInvocationError)
+
+    def invoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
+        """Run the calls. Outside a graph, the config may bring the runtime."""
+        return super().invoke(input, config, runtime=runtime or runtime_for(config))
+
+    async def ainvoke(self, input: Any, config: Any = None, *, runtime: Runtime[Any] | None = None) -> Any:
+        """`invoke` for asyncio."""
+        return await super().ainvoke(input, config, runtime=runtime or runtime_for(config))
 
     @classmethod
     def __subclasshook__(cls, other: type) -> Any:
@@ -38,6 +52,19 @@ class AgentStateWithStructuredResponse(AgentState):
     """The state of an agent that has a `response_format`."""
 
     structured_response: Any
+
+
+class AgentStatePydantic(BaseModel):
+    """`AgentState` as a pydantic model."""
+
+    messages: Annotated[Sequence[BaseMessage], add_messages]
+    remaining_steps: RemainingSteps = 25
+
+
+class AgentStateWithStructuredResponsePydantic(AgentStatePydantic):
+    """`AgentStateWithStructuredResponse` as a pydantic model."""
+
+    structured_response: Any = None
 
 
 def create_react_agent(*arguments: Any, **keywords: Any) -> CompiledStateGraph:

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 
-from agentcore.runtime import Runtime
-from agentcore_langgraph._config import CONFIG_KEY_RUNTIME, running_runtime
+from agentcore_langgraph._config import runtime_for
 
 RunnableLike: TypeAlias = Runnable[Any, Any] | Callable[..., Any]
 
@@ -92,12 +91,6 @@ class RunnableCallable(Runnable[Any, Any]):
             if name == "config":
                 keywords[name] = config or ensure_config()
                 continue
-            runtime = running_runtime() or _runtime_in(config)
+            runtime = runtime_for(config)
             keywords[name] = runtime if name == "runtime" else getattr(runtime, _FROM_RUNTIME[name])
         return keywords
-
-
-def _runtime_in(config: RunnableConfig | None) -> Runtime[Any]:
-    """Outside a graph: the Runtime that the caller has put in the config, or an empty one."""
-    configurable = config.get("configurable", {}) if config else {}
-    return configurable.get(CONFIG_KEY_RUNTIME) or Runtime()

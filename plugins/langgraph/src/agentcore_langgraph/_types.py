@@ -20,6 +20,7 @@ OutputT = TypeVar("OutputT", default=StateT)
 
 Prompt: TypeAlias = Any
 StateSchemaType: TypeAlias = type[Any]
+StructuredResponse: TypeAlias = Any
 StructuredResponseSchema: TypeAlias = dict[str, Any] | type[Any]
 SubgraphStatus: TypeAlias = str
 ToolCallWrapper: TypeAlias = Callable[..., Any]
