@@ -1,5 +1,7 @@
 import operator
+import shutil
 import threading
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
@@ -129,3 +131,20 @@ def test_a_thread_with_both_kinds_of_key_replays(saver, thread):
     graph = chain(saver, lambda state: {"hint": "left", "lock": object()}, looks_at("hint"), looks_at("hint"))
     graph.invoke({}, thread)
     assert graph.replay(thread).departure is None
+
+
+def noting_graph(saver, paid):
+    def pay(state, runtime):
+        runtime.effect("pay", lambda: paid.append(17) or runtime.write({"seen": ["paid"]}))
+        return {"seen": [interrupt("Go on?")]}
+
+    return chain(saver, lambda state: {"hint": "left"}, looks_at("hint"), pay)
+
+
+def test_the_fixture_goes_on_without_its_expired_key_and_with_its_effects_write(tmp_path, thread, paid):
+    fixture = Path(__file__).parent / "fixtures/key-lifetimes-v2.db"
+    with SqliteSaver(shutil.copy(fixture, tmp_path)) as saver:
+        graph = noting_graph(saver, paid)
+        assert graph.get_state(thread).values == {"seen": ["left"]}
+        assert graph.invoke(Command(resume="yes"), thread) == {"seen": ["left", "paid", "yes"]}
+    assert paid == []

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langchain_core.tools import BaseTool, InjectedToolCallId
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, StructuredTool
 from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel
 
@@ -489,6 +489,14 @@ def test_a_runtime_parameter_is_filled_although_the_schema_calls_it_any(run):
         return runtime.tool_call_id
 
     assert replies(run(graph_of(ToolNode([call_id])), turn("call_id"))) == ["c0"]
+
+
+def test_a_hidden_parameter_named_runtime_gets_it_as_in_the_tools_of_mcp_adapters(run):
+    def call_id(runtime: Annotated[object | None, InjectedToolArg()] = None) -> str:
+        return runtime.tool_call_id
+
+    remote = StructuredTool(name="call_id", args_schema={"type": "object", "properties": {}}, func=call_id)
+    assert replies(run(graph_of(ToolNode([remote])), turn("call_id"))) == ["c0"]
 
 
 def redacting_node(paid, between):

@@ -224,7 +224,10 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
     annotations = [*hints.items(), *declared.items()]  # Either may have the marker.
     markers = {name: marker for name, hint in annotations if (marker := find_marker(hint, kinds))}
     fields = getattr(schema, "model_fields", {})
-    if (hints | declared).get("runtime") is Any:
+    # This name asks for the runtime, unless the model or one of our markers is to fill it.
+    marker = markers.get("runtime")
+    is_plainly_hidden = marker is HiddenArgument or type(marker) is HiddenArgument
+    if is_plainly_hidden or (hints | declared).get("runtime") is Any:
         markers["runtime"] = ToolRuntime
     return markers, {name for name, field in fields.items() if not field.is_required()}
 
