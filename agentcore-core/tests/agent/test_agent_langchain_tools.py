@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import pytest
 from langchain_core import tools
 from langchain_core.documents import Document
-from langchain_core.messages import HumanMessage
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage
 
 from agentcore import Attachment, ChatAgent, ToolDefinitionError, Toolset
 from agentcore.langchain import langchain_tool
@@ -169,6 +170,18 @@ def test_an_artifact_is_stored_beside_what_the_model_sees(model, saver):
     result = ChatAgent(model, checkpointer=saver).history("t")[2]
     document, other = result.extra["artifact"]
     assert result.parts == ("One hit.", image) and (document["page_content"], other) == ("Rain", "<object>")
+
+
+def test_one_of_langchains_fake_models_can_call_a_tool(send, pay, paid):
+    class Fake(GenericFakeChatModel):
+        def bind_tools(self, tools):
+            return self
+
+    call = {"name": "pay", "args": {"order": 17}, "id": "c1"}
+    fake = Fake(messages=iter([AIMessage("", tool_calls=[call]), "Done."]))
+    assert send(ChatAgent(fake, tools=[pay]), "Pay 17.").text == "Done." and paid == [(17, "EUR")]
+    with pytest.raises(TypeError, match="RunnableRetry is no chat model"):
+        ChatAgent(fake.with_retry())
 
 
 def test_what_cannot_work_says_what_to_use(model, pay):

@@ -190,6 +190,8 @@ def as_model(given: object, registry: Registry, **settings: object) -> Model:
             f"{type(model).__name__} is a langchain-core model. Here, give "
             "agentcore.langchain.LangchainModel(model), or a spec such as 'openai:MODEL'."
         )
+    if hasattr(model, "with_fallbacks"):  # Likewise.
+        raise TypeError(f"A {type(model).__name__} is no chat model. Give the chat model that is inside it.")
     if not isinstance(model, Model):
         raise TypeError(
             f"A model is a spec such as 'openai:MODEL', or an instance of agentcore.Model, not {given!r}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncIterator, Generator
 from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +70,9 @@ class LangchainModel(Model):
         self.provider = provider or "langchain"
         self.name = name or type(first).__name__
         self.capabilities = _capabilities(getattr(first, "profile", None) or {})
+        # langchain-core's fakes, which programs' tests build on, lose a reply's calls when they stream it.
+        streamer = getattr(type(first), "_stream", None)
+        self._streams_no_calls = getattr(streamer, "__module__", "").endswith(".fake_chat_models")
         self._keys = [each.get_secret_value() for each in vars(first).values() if isinstance(each, SecretStr)]
         super().__init__(**settings)
 
@@ -77,13 +80,22 @@ class LangchainModel(Model):
         """Stream the chat model's reply."""
         reader = ReplyReader(self)
         with as_model_errors(self.name, self._keys, reader):
-            with closing(self._runnable(request).stream(**self._arguments(request))) as pieces:
-                for piece in pieces:
-                    yield from reader.read(piece)
+            runnable = self._runnable(request)
+            if request.tools and self._streams_no_calls:
+                yield from reader.read(runnable.invoke(**self._arguments(request)))
+            else:
+                with closing(runnable.stream(**self._arguments(request))) as pieces:
+                    for piece in pieces:
+                        yield from reader.read(piece)
             yield from reader.finish()
 
-    async def agenerate(self, request: ModelRequest) -> AsyncGenerator[Chunk, None]:
+    def agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         """`generate` for asyncio."""
+        if request.tools and self._streams_no_calls:
+            return super().agenerate(request)
+        return self._agenerate(request)
+
+    async def _agenerate(self, request: ModelRequest) -> AsyncIterator[Chunk]:
         reader = ReplyReader(self)
         with as_model_errors(self.name, self._keys, reader):
             async with aclosing(self._runnable(request).astream(**self._arguments(request))) as pieces:
