@@ -184,6 +184,19 @@ def test_one_of_langchains_fake_models_can_call_a_tool(send, pay, paid):
         ChatAgent(fake.with_retry())
 
 
+@pytest.mark.parametrize("thread", [None, "t"])
+def test_a_chat_model_that_a_tool_calls_is_charged_to_the_turn(model, thread):
+    @tools.tool
+    def translate() -> str:
+        """Translate."""
+        counts = {"input_tokens": 100, "output_tokens": 0, "total_tokens": 100}
+        reply = AIMessage("Hallo", usage_metadata=counts)
+        return GenericFakeChatModel(messages=iter([reply])).invoke("Hello").text
+
+    model.calls(("translate", {})).says("Hallo")
+    assert ChatAgent(model, tools=[translate]).chat("Hello", thread=thread).usage.input_tokens == 120
+
+
 def test_what_cannot_work_says_what_to_use(model, pay):
     prebuilt = pytest.importorskip("langgraph.prebuilt")
 

@@ -136,7 +136,7 @@ class Run:
         ]
         if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             handlers += self._guards()
-        if self.journal.saver is not None or self.graph._agent_names:
+        if self.journal.saver is not None or self.terms.dependencies:  # A thread or an agent's turn counts.
             handlers.append(_usage_recorder())
         return _handler_adder()(callbacks, handlers)
 

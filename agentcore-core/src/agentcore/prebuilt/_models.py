@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentcore._agent.langchain.conversation import translated
-from agentcore._agent.langchain.tools import LangchainTool, OwnTool
+from agentcore._agent.langchain.tools import LangchainTool
 from agentcore._agent.modes import Mode
 from agentcore._contract.errors import ModelError
 from agentcore._contract.messages import Message
 from agentcore._contract.models import Model
 from agentcore._contract.requests import ModelRequest
 from agentcore._contract.tools import Tool
+from agentcore.prebuilt._tools import OwnTool
 
 Tools = Sequence[OwnTool | LangchainTool]
 

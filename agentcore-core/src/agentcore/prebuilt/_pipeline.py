@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
-from agentcore._agent.langchain.failures import ErrorPolicy, ToolInvocationError
+from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.injection import ToolRuntime, values_for
-from agentcore._agent.langchain.tools import LangchainTool, OwnTool, adapt, as_tool_call
+from agentcore._agent.langchain.tools import LangchainTool
 from agentcore._agent.modes import Mode
 from agentcore._agent.rehearsal import check_may_run
 from agentcore._agent.tool_step.approval_gate import ApprovalGate
@@ -25,7 +25,9 @@ from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore.errors import OutcomeUnknownError, ParentCommand
+from agentcore.prebuilt._failures import ErrorPolicy
 from agentcore.prebuilt._replies import ReplyFormat, is_reply
+from agentcore.prebuilt._tools import OwnTool, adapt, as_tool_call
 
 
 @dataclass

@@ -17,9 +17,8 @@ from agentcore._agent.langchain.conversation import (
     needs_langchain_reply,
     read_field,
 )
-from agentcore._agent.langchain.failures import ErrorPolicy, HandleToolErrors, ToolInvocationError
+from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.injection import InjectedState, InjectedStore, ToolRuntime
-from agentcore._agent.langchain.tools import adapt, as_tool_call
 from agentcore._agent.modes import AWAITING, BLOCKING, Mode
 from agentcore._agent.tool_step.batches import in_batches
 from agentcore._concurrency.event_loops import run_unsuspended, wait_for
@@ -29,8 +28,10 @@ from agentcore._contract.registry import default_registry
 from agentcore._contract.toolsets import Toolset
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.tasks.scope import branch_of, scope_of
+from agentcore.prebuilt._failures import ErrorPolicy, HandleToolErrors
 from agentcore.prebuilt._pipeline import ToolCallRequest, ToolNodePipeline
 from agentcore.prebuilt._replies import ReplyFormat
+from agentcore.prebuilt._tools import adapt, as_tool_call
 from agentcore.runtime import Runtime, get_runtime
 
 __all__ = [

@@ -13,7 +13,6 @@ from agentcore._agent.langchain.conversation import (
     needs_langchain_reply,
     read_field,
 )
-from agentcore._agent.langchain.tools import as_tool_call
 from agentcore._agent.turn.stored_thread import Graph
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.log.history import StoredCheckpoint
@@ -25,6 +24,7 @@ from agentcore.constants import START
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.prebuilt._abandoning import closing_updates
 from agentcore.prebuilt._replies import ReplyFormat
+from agentcore.prebuilt._tools import as_tool_call
 from agentcore.prebuilt.tool_node import ToolNode
 
 
