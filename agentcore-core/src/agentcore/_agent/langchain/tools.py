@@ -151,8 +151,11 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
 def _passing_commands(source: Any) -> Any:
     """A stand-in for the tool, which runs the original's code.
 
-    langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command cannot be.
+    langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command is only
+    under agentcore-langgraph.
     """
+    if _commands_pass():
+        return source
 
     def packed(result: Any) -> Any:
         passed_command, passed_list = _passed_classes()
@@ -172,6 +175,12 @@ def _passing_commands(source: Any) -> Any:
     stand_in = copy.copy(source)
     vars(stand_in).update(_run=run, _arun=arun)
     return stand_in
+
+
+def _commands_pass() -> bool:
+    from langchain_core.messages.tool import ToolOutputMixin
+
+    return issubclass(Command, ToolOutputMixin)
 
 
 def _fields_of(command: Command[Any]) -> dict[str, Any]:

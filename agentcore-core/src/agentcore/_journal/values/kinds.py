@@ -106,7 +106,8 @@ def dump(value: object) -> list[Any]:
     form = _form(cls)
     if form is None:
         raise _unstorable(cls)
-    if form.name not in _registered and form.name not in STANDARD_TYPES and not is_stand_in(cls):
+    is_known = seen_classes.get(form.name) is cls or form.name in _registered or form.name in STANDARD_TYPES
+    if not (is_known or is_stand_in(cls)):
         seen_classes[form.name] = cls
     return [form.name, form.dump(value)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+from itertools import filterfalse
 from typing import Any
 
 from agentcore._journal.values.attributes import read_attributes, set_attributes
@@ -67,10 +68,12 @@ def load_dataclass(slots: dict[str, Any], cls: Any, attributes: dict[str, Any]) 
 
 
 def dump_model(model: Any) -> list[Any]:
-    if missing := type(model).__pydantic_fields__.keys() - model.__dict__.keys():
-        raise _lacks(model, missing.pop())
-    unset = [name for name in model.__dict__ if name not in model.__pydantic_fields_set__]
-    return [model.__dict__, unset, model.__pydantic_extra__, model.__pydantic_private__]
+    fields = model.__dict__
+    declared = type(model).__pydantic_fields__.keys()
+    if not declared <= fields.keys():
+        raise _lacks(model, min(declared - fields.keys()))
+    unset = list(filterfalse(model.__pydantic_fields_set__.__contains__, fields))
+    return [fields, unset, model.__pydantic_extra__, model.__pydantic_private__]
 
 
 def load_model(cls: Any, data: list[Any]) -> Any:
