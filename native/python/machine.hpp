@@ -41,6 +41,10 @@ class Machine final : Host<Value> {
   void begin(Value input) { kernel_.begin(std::move(input)); }
   void fork(bool stops_again) { kernel_.fork(stops_again); }
   void skip_sends(std::uint32_t count) { kernel_.skip_sends(count); }
+  void reenter() { kernel_.reenter(); }
+  void restore_reentry(std::uint64_t ids_from, std::uint64_t made_at) {
+    kernel_.restore_reentry({ids_from, made_at});
+  }
   void rearm(bool stops) { kernel_.rearm(stops); }
   void edit(py::handle results, bool drops_gotos);
   int advance() { return static_cast<int>(kernel_.advance()); }

@@ -39,6 +39,8 @@ void bind_machine(py::module_& module) {
                                   Type::method<&Machine::begin>("begin"),
                                   Type::method<&Machine::fork>("fork"),
                                   Type::method<&Machine::skip_sends>("skip_sends"),
+                                  Type::method<&Machine::reenter>("reenter"),
+                                  Type::method<&Machine::restore_reentry>("restore_reentry"),
                                   Type::method<&Machine::rearm>("rearm"),
                                   Type::method<naming_conflicts<&Machine::steer, py::handle>>("steer"),
                                   Type::method<naming_conflicts<&Machine::edit, py::handle, bool>>("edit"),

@@ -106,6 +106,10 @@ class Machine:
         """`advance` yields whenever it finds something in the outbox."""
     def begin(self, input: Any, /) -> None: ...
     def fork(self, stops_again: bool, /) -> None: ...
+    def reenter(self) -> None:
+        """Fork inside the planned step, whose tasks keep their ids, their activations and their results."""
+    def restore_reentry(self, ids_from: int, made_at: int, /) -> None:
+        """Before `restore`, for a checkpoint that `reenter` made, or an edit of one."""
     def skip_sends(self, count: int, /) -> None:
         """Before `restore`: its agenda leaves out that many first Sends, and the step will not commit."""
     def rearm(self, stops: bool, /) -> None:

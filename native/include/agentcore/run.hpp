@@ -33,6 +33,12 @@ struct Position {
   Id lineage = {};            // see Run::activation
 };
 
+// Says that a checkpoint goes back into a step that an older one planned; see Run::reenter. 0 is for none.
+struct Reentry {
+  std::uint64_t ids_from = 0;  // the ordinal that its tasks' ids derive from, in place of its own
+  std::uint64_t made_at = 0;   // the ordinal of the fork that went back in, which edits of the head keep
+};
+
 // The work that a checkpoint leaves to do. With the values and the position, it is the whole checkpoint.
 template <class Value>
 struct Agenda {
@@ -48,7 +54,7 @@ struct Agenda {
 // Set it up in this order, then call `advance` until that returns neither kYielded nor kWaiting:
 //   1. `restore` a checkpoint, unless the thread is empty, and `recall` its finished tasks;
 //   2. `limit_steps`;
-//   3. `begin` with an input, `edit`, `fork` or `steer`; or none of them, to resume.
+//   3. `begin` with an input, `edit`, `fork`, `reenter` or `steer`; or none of them, to resume.
 template <class Value>
 class Run {
  public:
@@ -73,7 +79,8 @@ class Run {
 
   // Names a task of this checkpoint.
   [[nodiscard]] Id task_id(const Task<Value>& task) const {
-    const Id node = checkpoint().derive(graph_.node(task.node).name_id);
+    const Id planner = reentry_.ids_from ? checkpoint_id(origin_, reentry_.ids_from) : checkpoint();
+    const Id node = planner.derive(graph_.node(task.node).name_id);
     return task.send ? node.derive(*task.send) : node;
   }
 
@@ -96,6 +103,9 @@ class Run {
   // Call it before `restore`, whose agenda may then leave out that many of the step's first Sends. The rest
   // keep their ids. It is for a host that performs a few tasks of a wide step, and never commits it.
   void skip_sends(std::uint32_t count) { skipped_sends_ = count; }
+
+  // Call it before `restore`, for a checkpoint that `reenter` made, or an edit of one.
+  void restore_reentry(Reentry reentry) { reentry_ = reentry; }
 
   // Gives a planned task the outcome that it reached in an earlier run.
   void recall(Task<Value>& task, NodeId performer, Outcome<Value> outcome) {
@@ -134,6 +144,15 @@ class Run {
   void fork(bool stops_again = false) {
     resumed_ &= !stops_again;
     make_checkpoint(Source::kFork, edited_lineage());
+  }
+
+  // Starts a new branch of history inside the planned step, as when a subgraph of it is forked. Its tasks
+  // keep their ids and activations, and the finished ones stay so. Only the steps after it are new work.
+  void reenter() {
+    reentry_ = {reentry_.ids_from ? reentry_.ids_from : position_.ordinal, ++newest_};
+    position_ = {newest_, position_.step + 1, position_.lineage};
+    host_.checkpointed(Source::kFork);
+    state_.forget_written();
   }
 
   // Applies writes and adds gotos to the planned step, without a checkpoint. Finished tasks stay so.
@@ -216,7 +235,9 @@ class Run {
   enum class Phase : std::uint8_t { kPlanned, kAnnounced, kRunning, kEditing };
 
   [[nodiscard]] bool at_head() const { return position_.ordinal == newest_; }
-  [[nodiscard]] Id next_lineage() const { return position_.lineage.derive(at_head() ? 0 : newest_); }
+  [[nodiscard]] Id next_lineage() const {
+    return position_.lineage.derive(at_head() ? reentry_.made_at : newest_);
+  }
   [[nodiscard]] Id edited_lineage() const { return at_head() ? position_.lineage : next_lineage(); }
 
   void mark(std::vector<bool>& marks, NodeId node) const {
@@ -332,6 +353,7 @@ class Run {
   }
 
   void announce_checkpoint(Source source, Id lineage) {
+    reentry_ = {0, lineage == position_.lineage ? reentry_.made_at : 0};
     position_ = {++newest_, position_.step + 1, lineage};
     host_.checkpointed(source);
     state_.forget_written();
@@ -347,6 +369,7 @@ class Run {
   Step<Value> step_;
   Agenda<Value> agenda_;
   Position position_;
+  Reentry reentry_;
   Id origin_;
   std::uint64_t newest_ = 0;
   std::int64_t last_step_ = INT32_MAX;

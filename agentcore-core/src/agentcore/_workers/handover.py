@@ -37,9 +37,9 @@ class HandoverJournal(LiveJournal):
     ) -> Recorder:
         recorder = super().restore_checkpoint(run, reader, saved, forks=forks, is_new_call=is_new_call)
         ordinal, self.first_step, _ = run.machine.position()
-        if run.ledger.addressed or (self._is_answer and ordinal != self.read_head(run).ordinal):
+        if self._is_answer and ordinal != self.read_head(run).ordinal:
             raise ResumeError(
-                "Workers neither run from a subgraph's checkpoint nor answer at an older one. "
+                "Workers do not answer at an older checkpoint. "
                 "Do that in this process, through graph.with_runtime(None)."
             )
         return recorder

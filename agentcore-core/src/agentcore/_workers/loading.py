@@ -30,6 +30,7 @@ class LoadedCheckpoint(StoredCheckpoint):
         self._agenda = super().agenda
         self._effects = super().effects()
         self._model_calls = super().model_calls()
+        self.reentered_at = saved.reentered_at
         self.passed_before = passed_before(self)
         self._command_records = [record for record in self.note_records if record.kind == COMMAND]
         self._adds_tasks = any(command.targets for command in self.notes.commands)

@@ -9,9 +9,11 @@ from typing import Any
 
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.ids import ordinal_of
+from agentcore._journal.log.reentries import REENTRY_KEY
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_PRIVATE_KEYS = (BREAKPOINTS_KEY, REENTRY_KEY, STOPS_KEY)
 
 
 def address(thread: str, namespace: str, checkpoint_id: str, parents: Mapping[str, str]) -> dict[str, Any]:
@@ -47,7 +49,7 @@ def metadata_of(saved: StoredCheckpoint) -> dict[str, Any]:
 
 def public_metadata(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A checkpoint's metadata without what only recovery reads."""
-    return {key: value for key, value in stored.items() if key not in (BREAKPOINTS_KEY, STOPS_KEY)}
+    return {key: value for key, value in stored.items() if key not in _PRIVATE_KEYS}
 
 
 def time_of(saved: StoredCheckpoint) -> str:

@@ -97,6 +97,11 @@ class ParentCall(NamedTuple):
     revision: int
     """How many calls the namespace has had, with this one."""
 
+    @property
+    def activation(self) -> str:
+        """That of the task, or of the effect, that made the call."""
+        return self.call.partition("|")[0]
+
 
 class CheckpointEntry(NamedTuple):
     """The state between two steps, as its changes since the parent, and the work that is next."""

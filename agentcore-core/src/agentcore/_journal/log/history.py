@@ -21,6 +21,7 @@ from agentcore._journal.log.ids import checkpoint_id, ordinal_of
 from agentcore._journal.log.model_calls import calls_of_steps
 from agentcore._journal.log.quotes import without_quotes
 from agentcore._journal.log.records import Record, check
+from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.shapes import malformed, well_formed
 from agentcore._journal.log.storage import Head, Storage
 from agentcore._journal.values.codec import decode, skim
@@ -90,6 +91,26 @@ class StoredCheckpoint:
         """By namespace, the id of each graph's checkpoint above it, from the root down."""
         parents: dict[str, str] = (self.header.metadata or {}).get("parents", {})
         return parents
+
+    @property
+    def reentry(self) -> Reentry | None:
+        """How it goes back into an older checkpoint's step, if it does."""
+        match (self.header.metadata or {}).get(REENTRY_KEY):
+            case None:
+                return None
+            case [int(), dict(), int()] as fields:
+                return Reentry(*fields)
+        raise malformed(self.record, self.reader.thread)
+
+    @property
+    def ids_from(self) -> int:
+        """The ordinal that its tasks' ids derive from."""
+        return reentry.ids_from if (reentry := self.reentry) else self.ordinal
+
+    @cached_property
+    def reentered_at(self) -> int:
+        """The ordinal of the latest of its `versions` that has re-entered the step, or 0."""
+        return next((version.ordinal for version in self.versions() if version.reentry), 0)
 
     @property
     def agenda(self) -> Agenda:
@@ -376,6 +397,13 @@ def session_head(reader: CheckpointReader, gap: Sequence[int] | None) -> StoredC
         while gap and made_at < min(gap):
             forked_at = min(gap)
             gap = CheckpointReader(reader.storage, reader.thread, "", forked_at).require(forked_at).header.gap
-        if not gap or made_at > max(gap):
+        if not gap or made_at > max(gap) or (made_at == min(gap) and _outlives(saved, fork=max(gap) + 1)):
             return saved
     return None
+
+
+def _outlives(saved: StoredCheckpoint, *, fork: int) -> bool:
+    """Whether a fork of the root keeps a session's checkpoint, by re-entering the step that made it."""
+    forked = CheckpointReader(saved.reader.storage, saved.reader.thread, "", fork).get(fork)
+    reentry = forked.reentry if forked else None
+    return reentry is not None and not reentry.undoes(saved.parents, saved.record.sequence)

@@ -60,7 +60,6 @@ class LiveJournal(RunJournal):
             run.ledger.claim_session(run.place, self)
             open_subgraph(run, self, caller, input)
         else:
-            run.ledger.address(run.place.settings["configurable"])
             open_root(run, self, self.lock_thread(run), input)
 
     def lock_thread(self, run: Run) -> Log:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.entries import EffectEntry, Outcome, TaskEntry
+from agentcore._journal.log.entries import Outcome, TaskEntry
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, session_head
+from agentcore._journal.log.reentries import Reentry
 from agentcore._journal.log.resumptions import Resumption
 from agentcore._journal.log.storage import Head
-from agentcore._journal.values.codec import skim
 from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.recovery import (
     Ending,
@@ -19,6 +20,7 @@ from agentcore._runtime.recording.recovery import (
     warn_of_unknown_effects,
 )
 from agentcore._runtime.recording.restoring import find_checkpoint, recall
+from agentcore._runtime.recording.travelling import Destination, calling_tasks, has_led_to_an_effect
 from agentcore._runtime.run_journal import Note, write_pending
 from agentcore._runtime.run_keys import saved_state
 from agentcore._runtime.tasks.questions import match_answers
@@ -38,8 +40,13 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     """Start or continue the thread that `log` has locked. Leaves the machine ready to advance."""
     ledger = run.ledger
     reader = CheckpointReader(journal.saver, run.place.thread_id, "", head=Head(log.info, log.last_read))
-    addressed = ledger.take_address("")
-    saved = find_checkpoint(reader, addressed)
+    configurable = run.place.settings["configurable"]
+    addressed = configurable.get("checkpoint_id")
+    destination = None
+    if addressed and configurable.get("checkpoint_ns"):
+        destination = Destination(reader, configurable["checkpoint_ns"], addressed)
+        addressed = None
+    saved = destination.root if destination else find_checkpoint(reader, addressed)
     head = reader.newest()
     if saved is None or head is None:
         _begin(run, journal, reader, None, input)
@@ -52,13 +59,14 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         saved = head
         input = None
         addressed = None
-        ledger.forget_addresses()
+        destination = None
     elif not (input is None or isinstance(input, Command)):
         if saved.note_records:
             warn_of_unknown_effects(saved)
         _begin(run, journal, reader, saved, input)
         return
 
+    addresses = destination.addresses_for(input) if destination else {}
     # Going back to an older checkpoint is as deliberate as continuing a pause.
     passes = saved is not head or (ending in (Ending.PAUSED, Ending.FINISHED) and not is_resent)
     if passes:
@@ -67,9 +75,16 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     else:
         passed_before = breakpoints.passed_before(head)
         run.inherit_breakpoints(*breakpoints.of_latest_call(head))
-    forks = _forks(run, saved, addressed, input)
-    recorder = journal.restore_checkpoint(run, reader, saved, forks=forks)
+    forks = bool(addressed) and _forks(saved, input)
+    recorder = journal.restore_checkpoint(run, reader, saved, forks=forks or bool(addresses))
     ledger.load(saved, passed_before)
+    if destination and addresses:
+        ledger.address(addresses)
+        callers = calling_tasks(run, reader)
+        _resume(run, recorder, saved, input, again=callers)
+        journal.check_resumable(run)
+        destination.reenter(run, recorder, callers)
+        return
     notes = _resume(run, recorder, saved, input, forks=forks)
     if not passes and head.has_work():
         breakpoints.hold_unreported(run.machine, head, passed_before)
@@ -87,7 +102,12 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         log.renew_status()
     journal.check_resumable(run)
     recorder.note(notes)
-    _go_on(run, saved, forks=forks)
+    if forks:
+        ledger.address({})
+        ledger.forget_answers()
+        _fork(run, saved)
+    else:
+        run.report_resume(saved.notes)
 
 
 def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> None:
@@ -100,29 +120,53 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     if root.journal.log and (is_retry or not journal.is_awaited):  # Otherwise `prefetch` has waited.
         root.journal.log.flush()
     reader = CheckpointReader(journal.saver, run.place.thread_id, run.place.namespace)
-    addressed = run.ledger.take_address(run.place.namespace)
-    if run.place.is_session and not addressed:
+    if addressed := _take_address(run, reader):
+        _go_back(run, journal, addressed)
+        return
+    if run.place.is_session:
         saved = session_head(reader, root.journal.recorder.gap if root.journal.recorder else None)
     else:
-        saved = find_checkpoint(reader, addressed)
-    if (
-        saved
-        and saved.caller
-        and (addressed or not run.place.is_session or saved.caller.call == run.place.call_id)
-    ):
+        saved = reader.newest()
+    if saved and saved.caller and (not run.place.is_session or saved.caller.call == run.place.call_id):
         input = None  # The calling task has run before, and this is where its call had got to.
     if saved is None or not (input is None or isinstance(input, Command)):
         _begin(run, journal, reader, saved, input)
         return
 
-    forks = _forks(run, saved, addressed, input)
-    recorder = journal.restore_checkpoint(run, reader, saved, forks=forks)
-    notes = _resume(run, recorder, saved, input, forks=forks)
-    is_older = addressed and saved is not reader.newest()
-    if not is_older:
-        breakpoints.hold_unreported(run.machine, saved, run.ledger.passed_before)
+    recorder = journal.restore_checkpoint(run, reader, saved)
+    notes = _resume(run, recorder, saved, input)
+    breakpoints.hold_unreported(run.machine, saved, run.ledger.passed_before)
     recorder.note(notes)
-    _go_on(run, saved, forks=forks)
+    run.report_resume(saved.notes)
+
+
+def _take_address(run: Run, reader: CheckpointReader) -> StoredCheckpoint | None:
+    """The checkpoint that this call of a subgraph must go back to, unless it has done so."""
+    ledger = run.ledger
+    if (checkpoint_id := ledger.addressed.get(reader.namespace)) is None:
+        return None
+    newest = reader.newest()
+    if newest and ledger.addressed_at is not None and newest.record.sequence > ledger.addressed_at:
+        ledger.forget_address(reader.namespace)
+        return None
+    saved = reader.find(checkpoint_id)
+    if saved is None or (saved.caller and saved.caller.call != run.place.call_id):
+        return None  # It is for another call of the same session.
+    ledger.forget_address(reader.namespace)
+    return saved
+
+
+def _go_back(run: Run, journal: LiveJournal, saved: StoredCheckpoint) -> None:
+    """Fork a subgraph at a checkpoint, or re-enter its step if the one to fork is further down."""
+    recorder = journal.restore_checkpoint(run, saved.reader, saved, forks=True)
+    if run.ledger.addressed:
+        _resume(run, recorder, saved, None, again=calling_tasks(run, saved.reader))
+        recorder.reenter(Reentry(saved.ids_from, {}, 0))
+        return
+    _resume(run, recorder, saved, None, forks=True)
+    if saved is saved.reader.newest():
+        breakpoints.hold_unreported(run.machine, saved, run.ledger.passed_before)
+    _fork(run, saved)
 
 
 def _begin(
@@ -136,27 +180,37 @@ def _begin(
     run.begin(input)
 
 
-def _forks(run: Run, saved: StoredCheckpoint, addressed: str | None, command: Command[Any] | None) -> bool:
-    """Whether the call starts a new branch.
+def _forks(saved: StoredCheckpoint, command: Command[Any] | None) -> bool:
+    """Whether a call that names this checkpoint starts a new branch.
 
-    Naming a checkpoint does, unless that checkpoint starts a branch already, or is being answered.
+    It does, unless that checkpoint starts a branch already, or is being answered.
     """
-    if not addressed or run.ledger.addressed or (command is not None and command.resume is not None):
+    if command is not None and command.resume is not None:
         return False
     return saved is not saved.reader.newest() or saved.header.source not in ("update", "fork")
 
 
 def _resume(
-    run: Run, recorder: Recorder, saved: StoredCheckpoint, command: Command[Any] | None, *, forks: bool
+    run: Run,
+    recorder: Recorder,
+    saved: StoredCheckpoint,
+    command: Command[Any] | None,
+    *,
+    forks: bool = False,
+    again: Sequence[Task] = (),
 ) -> list[Note]:
-    """Give the machine the step's finished tasks and the command. Returns what to record of that."""
+    """Give the machine the command, and the step's finished tasks but for those to run `again`.
+
+    Returns what to record of that.
+    """
 
     def stays_finished(task: Task, entry: TaskEntry) -> bool:
         if forks:  # Only what an edit carried over, whose writes are in the checkpoint.
             is_carried_over = entry.is_given and saved.header.source in ("update", "fork")
             return is_carried_over and not Outcome(*entry.detail).writes
-        return not any(task.id in namespace for namespace in run.ledger.addressed)
+        return task.id not in unfinished
 
+    unfinished = {task.id for task in again}
     recall(run.machine, saved, run.graph._blueprint, stays_finished)
     run.mark_resumed()
     notes = [] if command is None else _steer(run, saved, command)
@@ -166,25 +220,10 @@ def _resume(
     return []
 
 
-def _go_on(run: Run, saved: StoredCheckpoint, *, forks: bool) -> None:
-    """Have the machine fork, or tell the streams that the step goes on."""
-    if forks:
-        run.ledger.forget_answers()
-        # A breakpoint may be what approved an effect, and doing that again needs a new approval.
-        run.machine.fork(saved is not saved.reader.newest() and _has_led_to_an_effect(saved))
-    else:
-        run.report_resume(saved.notes)
-
-
-def _has_led_to_an_effect(saved: StoredCheckpoint) -> bool:
-    """Whether an effect was begun in the checkpoint's step, or in any step after it."""
-    later = [saved]
-    for each in later:
-        effects = (record for record in each.note_records if record.kind == entries.EFFECT)
-        if any(EffectEntry(*skim(record.body)).status == "started" for record in effects):
-            return True
-        later += each.children
-    return False
+def _fork(run: Run, saved: StoredCheckpoint) -> None:
+    """Have the machine, which is at that checkpoint, start a new branch."""
+    # A breakpoint may be what approved an effect, and doing that again needs a new approval.
+    run.machine.fork(saved is not saved.reader.newest() and has_led_to_an_effect(saved))
 
 
 def _steer(run: Run, saved: StoredCheckpoint, command: Command[Any]) -> list[Note]:

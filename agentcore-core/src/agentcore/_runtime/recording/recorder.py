@@ -15,6 +15,7 @@ from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import checkpoint_metadata
 from agentcore._journal.log.model_calls import call_draft
 from agentcore._journal.log.quotes import with_quotes
+from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.resumptions import STOPS_KEY
 from agentcore._journal.log.whole_results import result_draft
 from agentcore._journal.values.codec import encode, encode_snapshot
@@ -143,6 +144,14 @@ class Recorder:
     def begin_fork(self, commands: Sequence[Any]) -> None:
         """The coming checkpoint is a fork, which was given these Outcomes of a Command."""
         self._fork_commands = [saved_outcome(command, self._run_keys) for command in commands]
+
+    def reenter(self, reentry: Reentry, notes: Iterable[tuple[int, Sequence[Any]]] = ()) -> None:
+        """Have the machine re-enter its step, and save that fork under any durability, with its notes."""
+        self.metadata[REENTRY_KEY] = list(reentry)
+        self._machine.reenter()
+        self.write_pending()
+        del self.metadata[REENTRY_KEY]
+        self.note(notes)
 
     def mark_stop(self) -> None:
         """The run will stop at a breakpoint of the coming checkpoint."""

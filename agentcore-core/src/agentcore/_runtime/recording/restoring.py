@@ -37,6 +37,8 @@ def restore(
             machine.restore(values, Agenda(), 0, -2, None, newest)
         return
     header = saved.header
+    if header.source in ("update", "fork") and keeps_lineage and saved.reentered_at:
+        machine.restore_reentry(saved.ids_from, saved.reentered_at)
     machine.restore(
         values, saved.agenda, saved.ordinal, header.step, header.lineage if keeps_lineage else None, newest
     )

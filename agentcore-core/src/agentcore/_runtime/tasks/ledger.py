@@ -55,7 +55,9 @@ class Ledger:
         self._lock = threading.Lock()
         self._asked: list[Interrupt] | None = None
         self.addressed: dict[str, str] = {}
-        """By namespace, the checkpoints that the caller has asked to run from."""
+        """By namespace, the checkpoints that subgraphs must go back to, the innermost last."""
+        self.addressed_at: int | None = None
+        """If an earlier run took those addresses, the sequence number of its record of them."""
         self.passed_before = 0
         """The breakpoints of the checkpoints before this record have been passed."""
         self._sessions_in_use: dict[str, object] = {}
@@ -66,18 +68,12 @@ class Ledger:
     def set_id_suffix(self, id_suffix: str) -> None:
         self.id_suffix = id_suffix
 
-    def address(self, configurable: Mapping[str, Any]) -> None:
-        """Take in the checkpoints that the root's config names."""
-        self.addressed.update(configurable.get("checkpoint_map") or ())
-        if configurable.get("checkpoint_id") and not configurable.get("checkpoint_ns"):
-            self.addressed[""] = configurable["checkpoint_id"]
+    def address(self, addresses: Mapping[str, str]) -> None:
+        self.addressed = dict(addresses)
+        self.addressed_at = None
 
-    def take_address(self, namespace: str) -> str | None:
-        """The checkpoint that the caller has named for a namespace. Only the first run there gets it."""
-        return self.addressed.pop(namespace, None)
-
-    def forget_addresses(self) -> None:
-        self.addressed.clear()
+    def forget_address(self, namespace: str) -> None:
+        del self.addressed[namespace]
 
     def add_answers(self, answers: Mapping[str, Any]) -> None:
         self.answers.update(answers)
@@ -183,6 +179,9 @@ class Ledger:
         self.answers = dict(saved.notes.answers)
         self.effects = saved.effects()
         self.earlier_records = saved.note_records
+        if reentry := saved.reentry:
+            self.addressed = dict(reentry.addresses)
+            self.addressed_at = saved.record.sequence
         self._model_calls = {}
         for call in saved.model_calls():
             self.add_model_call(call)
@@ -211,6 +210,8 @@ class Ledger:
                 "Continue from a breakpoint with None.",
                 stacklevel=2,
             )
+        if self.addressed:
+            self.addressed = {}
         if self.earlier_records:
             self.earlier_records = ()
             self._asked = None

@@ -16,6 +16,7 @@ from agentcore._runtime.executable import Executable
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.recording.recovery import Ending, ending_of
 from agentcore._runtime.recording.restoring import find_checkpoint, recall
+from agentcore._runtime.recording.travelling import as_reentered
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore._runtime.tasks.ids import suffix_for
@@ -139,6 +140,7 @@ class _Withdrawal:
             above = CheckpointReader(self._log.storage, self._log.thread, namespace).find(checkpoint_id)
             if above is None:
                 continue
+            above = as_reentered(above)
             for task in above.notes.tasks.values():
                 if task.status == "paused" and any(each.id in withdrawn for each in task.detail):
                     rest = task._replace(detail=[each for each in task.detail if each.id not in withdrawn])
