@@ -140,6 +140,7 @@ struct Names {
   py::handle wait = intern("wait");
   py::handle end = intern("__end__");
   py::handle overwrite = intern("__overwrite__");
+  py::handle type = intern("type");
   py::handle config = intern("config");
   py::handle namespace_ = intern("namespace");
   py::handle overlap = intern("overlap");

@@ -177,6 +177,11 @@ void Machine::add_write(Outcome<Value>& outcome, NodeId writer, py::handle name,
   } else if (is_reduced && PyDict_CheckExact(given.ptr()) && PyDict_GET_SIZE(given.ptr()) == 1) {
     if (const py::handle value = lookup(given, names().overwrite))
       write = {*key, share(value), WriteMode::kOverwrite};
+  } else if (is_reduced && PyDict_CheckExact(given.ptr()) && PyDict_GET_SIZE(given.ptr()) == 2) {
+    // An Overwrite that has travelled as JSON.
+    const py::handle type = lookup(given, names().type), value = lookup(given, names().value);
+    if (type && value && PyUnicode_Check(type.ptr()) && type.equal(names().overwrite))
+      write = {*key, share(value), WriteMode::kOverwrite};
   }
   if (is_reduced && task && program_.keys[*key].prepare) {
     write.value = call(program_.keys[*key].prepare, write.value, or_none(kernel_.state().get(*key)),

@@ -9,7 +9,7 @@ from ..differential.engines import Engine, plain
 from ..differential.operations import Call
 from .random_graphs import graph_of
 
-LIMITS = ("Workers neither run from", "Several tasks are about to run")
+LIMITS = ("Workers do not answer at", "Several tasks are about to run")
 
 
 def compare(seed, dispatch, *, shares_memory):

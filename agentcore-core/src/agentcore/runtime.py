@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from agentcore._knowledge.triples import KnowledgeGraph
     from agentcore.store.base import BaseStore
 
-__all__ = ["ExecutionInfo", "Runtime", "get_runtime"]
+__all__ = ["ExecutionInfo", "Runtime", "ServerInfo", "get_runtime"]
 
 ContextT = TypeVar("ContextT")
 T = TypeVar("T")
 
 PREVIOUS_KEY = "__previous__"
 """The key in which an entrypoint keeps what it saves for its next run."""
-_REPLACEABLE = frozenset({"stream_writer", "heartbeat", "previous", "execution_info"})
+_REPLACEABLE = frozenset({"stream_writer", "heartbeat", "previous", "execution_info", "server_info"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,15 @@ class ExecutionInfo:
     run_id: str | None = None
     node_attempt: int = 1
     node_first_attempt_time: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    """Which of a server's assistants a run is for, and who has asked for it."""
+
+    assistant_id: str
+    graph_id: str
+    user: Any = None
 
 
 class Runtime(Generic[ContextT]):
@@ -65,7 +74,7 @@ class Runtime(Generic[ContextT]):
     Args:
         context: What the node reads as `runtime.context`.
         store: What the node reads as `runtime.store`.
-        parts: Stand-ins for `stream_writer`, `heartbeat`, `previous` and `execution_info`.
+        parts: Stand-ins for `stream_writer`, `heartbeat`, `previous`, `execution_info` and `server_info`.
 
     Raises:
         TypeError: A keyword is none of these.
@@ -75,8 +84,6 @@ class Runtime(Generic[ContextT]):
     """What the caller passed as `context=`."""
     store: BaseStore | None
     """The store that the graph was compiled with."""
-    server_info: None = None
-    """Always None, as in LangGraph outside its own server."""
     _task: Task | None = None
 
     def __init__(self, *, context: Any = None, store: BaseStore | None = None, **parts: Any) -> None:
@@ -129,6 +136,17 @@ class Runtime(Generic[ContextT]):
         )
 
     @cached_property
+    def server_info(self) -> ServerInfo | None:
+        """What a server has put in the run's `configurable`, or None if that names no assistant or graph."""
+        given = self._task.run.place.settings["configurable"] if self._task else {}
+        ids = (given.get("assistant_id"), given.get("graph_id"))
+        user = given.get("langgraph_auth_user")
+        if ids == (None, None) and user is None:
+            return None
+        assistant_id, graph_id = ("" if id is None else str(id) for id in ids)
+        return ServerInfo(assistant_id, graph_id, user)
+
+    @cached_property
     def intelligence(self) -> Intelligence:
         """The state's tasks, claims, evidence, decisions and memories. Writes commit with the node's."""
         from agentcore._knowledge.intelligence import Intelligence
@@ -163,6 +181,11 @@ class Runtime(Generic[ContextT]):
         runtime: Runtime[Any] = Runtime(**{"context": self.context, "store": self.store, **parts})
         runtime.__dict__ = {**vars(self), **vars(runtime)}
         return runtime
+
+    def merge(self, other: Runtime[Any]) -> Runtime[Any]:
+        """A copy with those of the other's context, store and stand-ins that are not None."""
+        parts = {name: vars(other).get(name) for name in ("context", "store", *_REPLACEABLE)}
+        return self.override(**{name: part for name, part in parts.items() if part is not None})
 
     def effect(self, key: str, function: Callable[[], T], *, safe_to_repeat: bool = False) -> T:
         """Call a function once, however often the node is retried or resumed.

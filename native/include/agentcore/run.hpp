@@ -139,11 +139,11 @@ class Run {
     make_checkpoint(Source::kInput, next_lineage());
   }
 
-  // Starts a new branch of history, with the same values and the same work to do.
+  // Starts a new branch of history, with the same values and the same work to do. Recalled tasks stay done.
   // With `stops_again`, a breakpoint before its step holds once more.
   void fork(bool stops_again = false) {
     resumed_ &= !stops_again;
-    make_checkpoint(Source::kFork, edited_lineage());
+    announce_checkpoint(Source::kFork, edited_lineage());
   }
 
   // Starts a new branch of history inside the planned step, as when a subgraph of it is forked. Its tasks

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -219,6 +219,25 @@ class Blueprint:
             "To combine them, give the key a reducer, as in Annotated[list, operator.add]."
         )
 
+    def input_writes(self, input: Any) -> list[Sequence[Any]]:
+        """The writes of the start node. They are not stored, since the input says as much."""
+        view = self.views[self.input_view]
+        names = {self.keys[index].name for index in view.keys}
+        return [write for write in self.nodes[0].interpret(input).writes if view.is_open or write[0] in names]
+
+    def prepared(
+        self, writes: Iterable[Sequence[Any]], state: Mapping[str, Any], activation: str, run: object
+    ) -> list[list[Any]]:
+        """Writes that no task makes, after each key's `prepare`, which the kernel gives to those of tasks."""
+        preparers = {key.name: key.prepare for key in self.keys if key.prepare}
+
+        def prepare(key: str, value: Any) -> Any:
+            if overwrite := _as_overwrite(value):
+                return Overwrite(preparers[key](overwrite.value, state.get(key), activation, run))
+            return preparers[key](value, state.get(key), activation, run)
+
+        return [[key, prepare(key, value) if key in preparers else value] for key, value in writes]
+
     def public(self, writes: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
         """Those of the `[key, value]` pairs that callers may see."""
         return [write for write in writes if write[0] not in self.hidden_keys]
@@ -226,6 +245,14 @@ class Blueprint:
     def unwrap(self, view: int, values: dict[str, Any]) -> Any:
         """What `Machine.read` gave, as callers see it."""
         return values.get(ROOT) if self.views[view].is_root else values
+
+
+def _as_overwrite(value: Any) -> Overwrite | None:
+    """The Overwrite that a write is, or that it spells as a dict."""
+    match value:
+        case {"__overwrite__": new, **rest} | {"type": "__overwrite__", "value": new, **rest} if not rest:
+            return Overwrite(new)
+    return value if isinstance(value, Overwrite) else None
 
 
 def _woken(subscribers: Iterable[Node], before: KnowledgeBase | None, after: KnowledgeBase) -> list[str]:

@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 D = TypeVar("D", bound=Dependencies)
 
+_SECONDS_BETWEEN_CHECKS = 0.05
+
 
 class Run:
     """One call of a graph: its machine, its place, its journal and whoever listens to it.
@@ -332,11 +334,12 @@ class Run:
 
     def back_off(self, task: Task) -> None:
         """Sleep before a retry, but not through a cancellation."""
-        until = time.monotonic() + task.delay
-        while (left := until - time.monotonic()) > 0:
+        left = task.delay
+        while left > 0:
             if self.machine.is_halted():
                 raise RunCancelled
-            time.sleep(min(left, 0.05))
+            time.sleep(min(left, _SECONDS_BETWEEN_CHECKS))
+            left -= _SECONDS_BETWEEN_CHECKS
 
     def seconds_left(self) -> float | None:
         """What is left of the graph's `step_timeout`, counted from a driver's first wait for the step."""

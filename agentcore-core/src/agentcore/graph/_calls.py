@@ -221,6 +221,8 @@ def _referents(action: Any) -> Iterator[Any]:
             with suppress(ValueError):  # The cell is empty.
                 yield cell.cell_contents
         yield from function.__defaults__ or ()
+        if wrapped := getattr(function, "__wrapped__", None):
+            yield wrapped
         attributes = getattr(getattr(action, "__self__", None), "__dict__", {})
         for name in function.__code__.co_names:
             for namespace in (function.__globals__, attributes):

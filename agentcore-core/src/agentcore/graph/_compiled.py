@@ -311,7 +311,7 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
             config: Names the thread. If it names an older checkpoint, the edit forks the thread there.
             values: The update, which goes through the keys' reducers.
             as_node: The node whose edges and routers decide afresh what is next. By default it is the one
-                that ran last.
+                that ran last. "__copy__" forks the checkpoint as it is, and "__input__" saves a new input.
 
         Returns:
             The config of the new checkpoint.
@@ -466,6 +466,13 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
             if recurse:
                 found += [(f"{node.name}|{path}", graph) for path, graph in inner.get_subgraphs(recurse=True)]
             yield from ((path, graph) for path, graph in found if namespace in (None, path))
+
+    async def aget_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> AsyncIterator[tuple[str, Any]]:
+        """`get_subgraphs` for asyncio."""
+        for found in self.get_subgraphs(namespace=namespace, recurse=recurse):
+            yield found
 
     def get_input_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
         """The JSON Schema of what `invoke` takes."""

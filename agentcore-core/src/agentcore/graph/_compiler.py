@@ -11,7 +11,7 @@ from agentcore.constants import END, START
 from agentcore.graph import _caching, _calls
 from agentcore.graph._extensions.joins import Joins
 from agentcore.graph._results import ResultReader, resolve_route
-from agentcore.graph._specs import SUBGRAPH, BranchSpec, GraphSpec, NodeSpec, Policies
+from agentcore.graph._specs import DEFAULT_HANDLER, SUBGRAPH, BranchSpec, GraphSpec, NodeSpec, Policies
 
 
 def make_blueprint(graph: GraphSpec) -> Blueprint:
@@ -28,8 +28,8 @@ def with_policies(node: Node, action: Any, policies: Policies) -> Node:
     if policies.limits and not _calls.is_async(action):
         if not hasattr(action, "ainvoke"):
             raise ValueError(
-                f"{node.name!r} can have no timeout: it is sync, and an OS thread cannot be stopped. "
-                "Make it async."
+                f"{node.name!r} is sync, and a timeout is only supported for async nodes, since an OS thread "
+                "cannot be stopped. Make it async."
             )
         call = call._replace(function=partial(_refuse_timeout, node.name))
     retries = policies.retry_policies
@@ -158,7 +158,7 @@ class _Compiler:
         if action is None:
             return None
         if spec.policies.error_handler is None:
-            name = "__default_error_handler__"
+            name = DEFAULT_HANDLER
             schema = self._graph.state_schema
             aliases: tuple[str, ...] = ()
         else:

@@ -10,6 +10,7 @@ import typing
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from agentcore._journal.values.class_names import see_annotation
@@ -193,7 +194,7 @@ def _key_for(name: str, annotation: Any) -> Key:
         pass  # A builtin without a signature, such as max.
     messages = sys.modules.get("agentcore.graph.message")  # Whoever uses its reducer has imported it.
     if messages and getattr(reducer, "func", reducer) is getattr(messages, "add_messages", None):
-        return Key(name, reducer, _empty_maker(bare), messages.give_ids)
+        return Key(name, reducer, _empty_maker(bare), partial(messages.give_ids, name))
     return Key(name, reducer, _empty_maker(bare))
 
 
@@ -204,7 +205,7 @@ def _key_of_channel(name: str, bare: Any, channel: BaseChannel) -> Key:
         raise ValueError(f"The key {name!r} lasts one step, so it can have no reducer.")
     from agentcore.graph.message import give_ids_if_messages
 
-    prepare = give_ids_if_messages if channel.gives_ids else None
+    prepare = partial(give_ids_if_messages, name) if channel.gives_ids else None
     return Key(name, channel.reducer, _empty_maker(bare), prepare, channel.lifetime)
 
 

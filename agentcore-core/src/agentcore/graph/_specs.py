@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from agentcore._kernel import KnowledgeFilter
+from agentcore._runtime.executable import Executable
 from agentcore._types.policies import CachePolicy, RetryPolicy, TracePolicy
 from agentcore._types.timeouts import Limits
+from agentcore.graph._calls import find_subgraph
 from agentcore.graph._schemas import Layout
 
 # The kinds of node, under the names that events give them.
@@ -15,6 +17,9 @@ PLAIN: Final = "compute"
 SUBGRAPH: Final = "subgraph"
 FANOUT: Final = "control"
 JOIN: Final = "aggregate"
+
+DEFAULT_HANDLER: Final = "__default_error_handler__"
+"""The name of the hidden node that runs the error handler of `set_node_defaults`."""
 
 
 class Policies(NamedTuple):
@@ -73,6 +78,10 @@ class NodeSpec(NamedTuple):
     def bound(self) -> Any:
         """`runnable`, under the name by which libraries on LangGraph look for a graph's subgraphs."""
         return self.runnable
+
+    def subgraphs(self) -> list[Executable]:
+        """The graph that the node is or that its code names, if there is one."""
+        return [graph] if (graph := find_subgraph(self.runnable)) else []
 
 
 class BranchSpec(NamedTuple):

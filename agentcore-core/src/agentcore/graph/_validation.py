@@ -8,7 +8,7 @@ from agentcore._runtime.blueprint import unknown_node
 from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
 from agentcore.graph._schemas import Layout
-from agentcore.graph._specs import GraphSpec, NodeSpec
+from agentcore.graph._specs import DEFAULT_HANDLER, GraphSpec, NodeSpec
 
 
 def check_graph(graph: GraphSpec, breakpoints: Iterable[str]) -> None:
@@ -30,6 +30,10 @@ def check_graph(graph: GraphSpec, breakpoints: Iterable[str]) -> None:
         for target in spec.ends:
             require_node(target, f"A Command of {name!r}", or_else=END)
         _check_keys(name, spec, graph.layout)
+        if spec.policies.error_handler and (handler := f"__error_handler__{name}") in graph.nodes:
+            raise ValueError(f"The error handler of {name!r} needs the name {handler!r}. Rename that node.")
+    if graph.defaults.error_handler and DEFAULT_HANDLER in graph.nodes:
+        raise ValueError(f"The default error handler needs the name {DEFAULT_HANDLER!r}. Rename that node.")
     for name in breakpoints:
         require_node(name, "interrupt_before or interrupt_after")
     if not graph.branches.get(START) and not any(source == START for source, _ in graph.edges):

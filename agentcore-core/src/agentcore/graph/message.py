@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, Ty
 from agentcore._contract.messages import Message, as_message
 from agentcore._kernel import have_other_ids
 from agentcore._runtime.tasks.ids import BLANK, message_id
+from agentcore._runtime.tasks.run_ids import input_id, names_input
 
 if TYPE_CHECKING:
     from agentcore._runtime.run import Run
@@ -99,20 +100,23 @@ def _combine(left: Any, added: list[Any]) -> list[Any]:
 
 def _merge(old: list[Any], added: list[Any]) -> list[Any]:
     """Apply each added message in turn: it replaces, removes or follows the others."""
-    by_id = dict(zip(map(_id_of, old), old, strict=True))
+    merged = list(old)
+    places = {message.id: place for place, message in enumerate(old)}
     removed = set()
     for message in added:
         if message.type != "remove":
-            by_id[message.id] = message
+            place = places.setdefault(message.id, len(merged))
+            merged[place : place + 1] = [message]
             removed.discard(message.id)
         elif message.id == REMOVE_ALL_MESSAGES:
-            by_id.clear()
-        elif message.id in by_id:
+            merged.clear()
+            places.clear()
+        elif message.id in places:
             removed.add(message.id)
         else:
             # Programs that come from LangGraph look for these words.
             raise ValueError(f"Attempting to delete a message with an ID that doesn't exist: {message.id!r}.")
-    return [message for id, message in by_id.items() if id not in removed]
+    return [message for message in merged if message.id not in removed]
 
 
 def _first_of(conversation: Any, added: Any) -> Any:
@@ -167,7 +171,7 @@ def _with_id(message: Any, id: str) -> Any:
     return message
 
 
-def give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
+def give_ids(key: str, update: Any, current: Any, activation: str, run: Run) -> Any:
     """Give a write's messages their ids before it is streamed or stored, the same in every run of a thread.
 
     This is the `prepare` of a key that `add_messages` reduces. An id depends on the message before, so it is
@@ -179,24 +183,31 @@ def give_ids(update: Any, current: Any, activation: str, run: Run) -> Any:
     suffix = run.id_suffix
     previous = getattr(current[-1], "id", None) if isinstance(current, list) and current else None
     items = update if isinstance(update, list) else [update]
+    run_id = names_input(run) if run.place.settings["configurable"] else None
+    taken = {getattr(each, "id", None) for each in current} if run_id and isinstance(current, list) else ()
+
+    def new_id(content: Any) -> str:
+        from_run = input_id(run_id, key, len(named), taken) if run_id else None
+        return from_run or message_id(suffix, activation, previous, content)
+
     for item in items:
         if isinstance(item, dict):
-            previous = item.get("id") or message_id(suffix, activation, previous, item.get("content"))
+            previous = item.get("id") or new_id(item.get("content"))
             named.append(item if item.get("id") else {**item, "id": previous})
             continue
         item = item if hasattr(item, "id") else _as_message(item, _first_of(current, items))
         if suffix and type(item.id) is str and item.id.endswith(BLANK):
             item = _with_id(item, item.id.removesuffix(BLANK) + suffix)
-        previous = item.id or message_id(suffix, activation, previous, getattr(item, "content", None))
+        previous = item.id or new_id(getattr(item, "content", None))
         named.append(item if item.id else _with_id(item, previous))
     return named if isinstance(update, list) else named[0]
 
 
-def give_ids_if_messages(update: Any, current: Any, activation: str, run: Run) -> Any:
+def give_ids_if_messages(key: str, update: Any, current: Any, activation: str, run: Run) -> Any:
     """`give_ids` for a key whose reducer is not ours, and whose writes may be anything."""
     items = update if isinstance(update, list) else [update]
     if all(_is_whole(type(item)) or _is_message_dict(item) for item in items):
-        return give_ids(update, current, activation, run)
+        return give_ids(key, update, current, activation, run)
     return update
 
 

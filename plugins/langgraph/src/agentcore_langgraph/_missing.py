@@ -36,7 +36,7 @@ _FOR_NAMES = {
         "DeltaChannelHistory PersistentDict copy_checkpoint create_checkpoint empty_checkpoint": _CHECKPOINTS,
         "CONFIG_KEY_CHECKPOINTER get_checkpoint_id get_checkpoint_metadata": _CHECKPOINTS,
         "EmptyChannelError NodeBuilder PregelExecutableTask TASKS TaskNotFound": _GRAPHS,
-        "BaseUser GraphDrained RunControl ServerInfo": _RUNS,
+        "BaseUser GraphDrained RunControl": _RUNS,
         "ensure_embeddings get_text_at_path tokenize_path validate_op_namespace": _STORES,
         "ValidationNode msg_content_output": _TOOL_NODE,
         "create_tool_calling_executor": "Use create_react_agent.",

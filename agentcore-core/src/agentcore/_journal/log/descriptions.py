@@ -9,11 +9,12 @@ from typing import Any
 
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.ids import ordinal_of
+from agentcore._journal.log.labels import INPUT_RUN_KEY
 from agentcore._journal.log.reentries import REENTRY_KEY
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY, STOPS_KEY
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
-_PRIVATE_KEYS = (BREAKPOINTS_KEY, REENTRY_KEY, STOPS_KEY)
+_PRIVATE_KEYS = (BREAKPOINTS_KEY, INPUT_RUN_KEY, REENTRY_KEY, STOPS_KEY)
 
 
 def address(thread: str, namespace: str, checkpoint_id: str, parents: Mapping[str, str]) -> dict[str, Any]:

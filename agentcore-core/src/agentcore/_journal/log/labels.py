@@ -13,6 +13,8 @@ ADDRESS_KEYS = ("checkpoint_ns", "checkpoint_id", "checkpoint_map")
 """The entries of `configurable` that name a checkpoint."""
 STORED_KEYS = ("assistant_id", "graph_id", "model", "run_id", "user_id")
 """The entries of `configurable` that are saved. Any other may be a secret, under whatever name."""
+INPUT_RUN_KEY = "__input_run"
+"""In a checkpoint's metadata, and then in a replay's `configurable`: the run id that named its input."""
 
 
 def checkpoint_metadata(settings: Mapping[str, Any]) -> dict[str, Any]:

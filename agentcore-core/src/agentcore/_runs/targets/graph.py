@@ -27,7 +27,6 @@ from agentcore._runtime import settings as configs
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.stream import Stream
 from agentcore._runtime.terms import WriteConditions
-from agentcore._runtime.threads.inspection import input_writes
 from agentcore._types.controls import Command
 from agentcore._types.suggestions import suggest
 
@@ -188,7 +187,7 @@ class GraphTarget(Target):
         blueprint = self.graph._blueprint
         if blueprint.views[blueprint.input_view].is_root:
             return Command(update=input)
-        writes: Any = input_writes(self.graph, input)
+        writes: Any = self.graph._blueprint.input_writes(input)
         update = dict(writes)
         return Command(update=update) if update else None
 

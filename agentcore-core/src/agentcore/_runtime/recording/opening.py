@@ -19,7 +19,7 @@ from agentcore._runtime.recording.recovery import (
     is_sent_again,
     warn_of_unknown_effects,
 )
-from agentcore._runtime.recording.restoring import find_checkpoint, recall
+from agentcore._runtime.recording.restoring import find_checkpoint, is_carried_over, keep_input_ids, recall
 from agentcore._runtime.recording.travelling import Destination, calling_tasks, has_led_to_an_effect
 from agentcore._runtime.run_journal import Note, write_pending
 from agentcore._runtime.run_keys import saved_state
@@ -78,6 +78,8 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
     forks = bool(addressed) and _forks(saved, input)
     recorder = journal.restore_checkpoint(run, reader, saved, forks=forks or bool(addresses))
     ledger.load(saved, passed_before)
+    if forks and saved is not head:
+        keep_input_ids(run, saved, head.ordinal)
     if destination and addresses:
         ledger.address(addresses)
         callers = calling_tasks(run, reader)
@@ -205,9 +207,8 @@ def _resume(
     """
 
     def stays_finished(task: Task, entry: TaskEntry) -> bool:
-        if forks:  # Only what an edit carried over, whose writes are in the checkpoint.
-            is_carried_over = entry.is_given and saved.header.source in ("update", "fork")
-            return is_carried_over and not Outcome(*entry.detail).writes
+        if forks:
+            return is_carried_over(saved, entry)
         return task.id not in unfinished
 
     unfinished = {task.id for task in again}
@@ -242,12 +243,7 @@ def _steer(run: Run, saved: StoredCheckpoint, command: Command[Any]) -> list[Not
         writes, targets, *_ = blueprint.nodes[0].interpret(command)
         state = run.machine.read(blueprint.stored_view, False)
         seed = f"{saved.header.lineage.hex()} {len(saved.notes.commands)}"
-        preparers = {key.name: key.prepare for key in blueprint.keys if key.prepare}
-        prepared = [
-            [key, preparers[key](value, state.get(key), seed, run) if key in preparers else value]
-            for key, value in writes
-        ]
-        outcome = Outcome(prepared, targets)
+        outcome = Outcome(blueprint.prepared(writes, state, seed, run), targets)
         run.machine.steer(outcome)
         notes.append((entries.COMMAND, outcome))
     if command.resume is not None:

@@ -12,7 +12,7 @@ from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.descriptions import address
 from agentcore._journal.log.entries import Agenda, EffectEntry, ModelCallEntry, Outcome, ParentCall, TaskEntry
 from agentcore._journal.log.ids import checkpoint_id
-from agentcore._journal.log.labels import checkpoint_metadata
+from agentcore._journal.log.labels import INPUT_RUN_KEY, checkpoint_metadata
 from agentcore._journal.log.model_calls import call_draft
 from agentcore._journal.log.quotes import with_quotes
 from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
@@ -88,6 +88,8 @@ class Recorder:
             self.caller = ParentCall(place.call_id, call_chain(place.caller)[-1].ordinal, revision)
         else:
             log.add_metadata(self.metadata)
+            if run_id := place.settings["configurable"].get("run_id"):
+                self.metadata[INPUT_RUN_KEY] = str(run_id)
         self.metadata.update(metadata)
         self._is_editing = False
         self._fork_commands: Sequence[Any] = ()

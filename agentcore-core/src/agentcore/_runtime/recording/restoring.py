@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.log.entries import Agenda, TaskEntry
+from agentcore._journal.log.entries import Agenda, Outcome, TaskEntry
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, TaskKey
+from agentcore._types.controls import Command
 
 if TYPE_CHECKING:
     from agentcore._kernel import Machine, Task
     from agentcore._runtime.blueprint import Blueprint
+    from agentcore._runtime.run import Run
 
 
 def find_checkpoint(reader: CheckpointReader, checkpoint_id: str | None) -> StoredCheckpoint | None:
@@ -59,3 +61,27 @@ def recall(
             entry = settled.get((blueprint.nodes[task.origin].stored_name, task.send_index))
             if entry and entry.status == "done" and is_wanted(task, entry):
                 machine.recall(task, entry.handler or entry.node, entry.detail)
+
+
+def is_carried_over(saved: StoredCheckpoint, task: TaskEntry) -> bool:
+    """Whether an edit has put a finished task's writes in the checkpoint, so that no fork runs it again."""
+    return task.is_given and saved.header.source in ("update", "fork") and not Outcome(*task.detail).writes
+
+
+def keep_input_ids(run: Run, saved: StoredCheckpoint, newest: int) -> None:
+    """Before a fork, give a waiting input's messages the ids that they got on the checkpoint's own branch."""
+    blueprint = run.graph._blueprint
+    agenda = saved.agenda
+    if not agenda.inputs or blueprint.start_computes or saved.notes.commands:
+        return
+    [input] = agenda.inputs
+    named = {key.name for key in blueprint.keys if key.prepare}
+    if isinstance(input, Command) or named.isdisjoint(dict(writes := blueprint.input_writes(input))):
+        return
+    machine = run.machine
+    state = machine.read(blueprint.stored_view, False)
+    update = dict(blueprint.prepared(writes, state, machine.tasks()[0].activation, run))
+    if isinstance(input, dict) and blueprint.takes_dicts:
+        update = {**input, **update}  # A router sees its other keys too.
+    agenda = agenda._replace(inputs=[blueprint.unwrap(blueprint.state_view, update)])
+    machine.restore({}, agenda, saved.ordinal, saved.header.step, saved.header.lineage, newest)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final
 
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import Agenda
@@ -15,12 +15,12 @@ from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.executable import Executable
 from agentcore._runtime.recording.live import LiveJournal
 from agentcore._runtime.recording.recovery import Ending, ending_of
-from agentcore._runtime.recording.restoring import find_checkpoint, recall
-from agentcore._runtime.recording.travelling import as_reentered
+from agentcore._runtime.recording.restoring import find_checkpoint, is_carried_over, keep_input_ids, recall
+from agentcore._runtime.recording.travelling import as_reentered, has_led_to_an_effect
 from agentcore._runtime.run import Run
 from agentcore._runtime.settings import Config
 from agentcore._runtime.tasks.ids import suffix_for
-from agentcore._runtime.threads.inspection import Address
+from agentcore._runtime.threads.inspection import Address, node_path
 from agentcore._types.suggestions import suggest
 from agentcore.constants import END, START
 from agentcore.errors import InvalidUpdateError
@@ -29,17 +29,42 @@ Updates = Sequence[Sequence[Any]]
 """Pairs of values and a node."""
 
 
-def checked(steps: Sequence[Updates]) -> Sequence[Updates]:
-    """The steps of a bulk update. Raises ValueError if there is none, or an empty one."""
+COPY: Final = "__copy__"
+"""As the node of an update: fork the checkpoint as it is. Its values may be updates to make on the copy."""
+INPUT: Final = "__input__"
+"""As the node of an update: save the values as a new input, which the next call takes."""
+
+
+def checked(steps: Sequence[Updates]) -> list[Updates]:
+    """The steps of a bulk update, with those that a copy brings. Raises ValueError or InvalidUpdateError."""
     if not steps or not all(steps):
         raise ValueError("No updates provided: give a list of steps, each a list of (values, as_node).")
-    return steps
+    expanded: list[Updates] = []
+    for updates in steps:
+        values, node, *_ = updates[0]
+        if len(updates) > 1 and any(update[1] in (COPY, INPUT) for update in updates):
+            raise InvalidUpdateError(f"An update as {COPY} or {INPUT} must be the only one of its step.")
+        if node == INPUT and values is None:
+            raise InvalidUpdateError(f"An update as {INPUT} needs values, such as {{}}.")
+        expanded.append(updates)
+        if node == COPY and values:
+            if not (isinstance(values, list) and all(map(_is_update, values))):
+                raise InvalidUpdateError(
+                    f"An update as {COPY} takes None, or a list of (values, as_node) to apply to the copy."
+                )
+            expanded += checked([values])
+    return expanded
+
+
+def _is_update(item: object) -> bool:
+    return isinstance(item, (list, tuple)) and len(item) >= 2
 
 
 class _EditJournal(LiveJournal):
     """Opens a run with a step of updates as its input, and keeps the thread's status as near as it can."""
 
     _ending = Ending.FINISHED
+    _takes_step = True
 
     def __init__(self, address: Address) -> None:
         super().__init__(address.saver, "async")
@@ -60,6 +85,18 @@ class _EditJournal(LiveJournal):
         ).newest()
         if is_head:
             self._ending = ending_of(log, root_head)
+        values, node, *_ = input[0]
+        if node in (COPY, INPUT):
+            self._takes_step = False
+            if node == COPY:
+                self._copy(run, log, reader, saved)
+            else:
+                self.restore_checkpoint(run, reader, saved).begin_edit(saved)
+                run.begin(values)
+            if saved and is_head and address.namespace:
+                _Withdrawal(log, saved).write()
+            run.machine.rearm(True)  # Its driver stops at once.
+            return
         guard = _SendGuard(run.machine)
         run.machine.listen(guard)  # Before the recorder, so that a refused edit is not saved.
         self.restore_checkpoint(run, reader, saved).begin_edit(saved)
@@ -78,8 +115,25 @@ class _EditJournal(LiveJournal):
         if saved and is_head and address.namespace:
             run.machine.listen(_Withdrawal(log, saved))
 
+    def _copy(self, run: Run, log: Log, reader: CheckpointReader, saved: StoredCheckpoint | None) -> None:
+        if saved is None:
+            raise InvalidUpdateError(f"Thread {log.thread!r} is empty, so it has no checkpoint to copy.")
+        self.restore_checkpoint(run, reader, saved, forks=True).begin_edit(saved)
+        newest = reader.newest()
+        if newest and saved is not newest:
+            if not reader.namespace:
+                keep_input_ids(run, saved, newest.ordinal)
+            if has_led_to_an_effect(saved):  # As in any fork, its breakpoint must then hold again.
+                self._ending = Ending.CUT_SHORT
+        recall(run.machine, saved, run.graph._blueprint, lambda _, task: is_carried_over(saved, task))
+        run.machine.fork(False)
+
+    def record_stop(self, run: Run, signal: BaseException) -> None:
+        if self._takes_step:
+            super().record_stop(run, signal)
+
     def _status(self, run: Run) -> str:
-        status = super()._status(run)
+        status = super()._status(run) if self._takes_step or run.machine.step_size() else "finished"
         # An edit of a subgraph leaves the root with work to do.
         if status == "failed" or (status == "finished" and not run.place.namespace):
             return status
@@ -90,6 +144,11 @@ class _EditJournal(LiveJournal):
 def new_edit(graph: Executable, config: Config) -> Run:
     """A run that commits one step of updates. A driver opens it with those, and completes it."""
     address = Address(graph, config)
+    if not address.is_graph_known:
+        raise ValueError(
+            f"Subgraph {node_path(address.namespace)} not found in the code of its node, so it can be read "
+            "but not edited. Add it as a node, or call it by a name that the node's own function has."
+        )
     return Run(address.graph, address.place(), _EditJournal(address))
 
 
@@ -130,6 +189,9 @@ class _Withdrawal:
         self._drafts = self._drafts_for(edited)
 
     def on_checkpoint(self, source: int) -> None:
+        self.write()
+
+    def write(self) -> None:
         if self._drafts:
             self._log.append(self._drafts, durable=False)
 

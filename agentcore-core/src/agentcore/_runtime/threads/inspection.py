@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agentcore import _kernel
 from agentcore._journal.log import descriptions
@@ -19,6 +19,7 @@ from agentcore._runtime.place import Place, session_namespace, typed_context
 from agentcore._runtime.recording.restoring import recall, restore
 from agentcore._runtime.settings import Config
 from agentcore._runtime.streams.reporter import as_result, subgraph_address
+from agentcore._runtime.threads import unknown_graphs
 from agentcore._types.snapshots import PregelTask, StateSnapshot
 from agentcore.constants import START
 
@@ -37,12 +38,16 @@ class Address:
         caller = configurable.get(configs.TASK_KEY)
         self.namespace: str = configurable.get("checkpoint_ns") or ""
         self.graph = graph
+        self.is_graph_known = True
+        """If not, `graph` is the root's, and only the namespace's records say what runs there."""
         if caller and not isinstance(graph.checkpointer, bool) and graph.checkpointer:
             self.namespace = ""  # A node has asked its own graph about the thread.
         elif caller:  # A node has asked about the subgraph that it calls.
             saver = caller.run.journal.saver
+        elif inner := _graph_in(graph, self.namespace):
+            self.graph = inner
         else:
-            self.graph = _graph_in(graph, self.namespace)
+            self.is_graph_known = False
         if self.graph.checkpointer is True:
             self.namespace = session_namespace(self.namespace)
         found = saver or graph.checkpointer or (graph._has_sessions and graph._own_threads.saver)
@@ -77,19 +82,21 @@ class Address:
         return machine
 
 
-def _graph_in(graph: Executable, namespace: str) -> Executable:
-    """The subgraph that runs in a namespace."""
-    for part in namespace.split("|") if namespace else ():
-        name = part.partition(":")[0]
+def node_path(namespace: str) -> str:
+    """The names of the nodes that lead to a namespace, as in "outer|inner"."""
+    return "|".join(part.partition(":")[0] for part in namespace.split("|"))
+
+
+def _graph_in(graph: Executable, namespace: str) -> Executable | None:
+    """The subgraph that runs in a namespace, if its node's code names it."""
+    for name in node_path(namespace).split("|") if namespace else ():
         blueprint = graph._blueprint
         if name.isdigit() and name not in blueprint.node_ids:
             continue  # A task's second call.
         node_id = blueprint.node_ids.get(name)
         inner = None if node_id is None else blueprint.nodes[node_id].find_subgraph()
         if inner is None:
-            raise ValueError(
-                f"Subgraph {session_namespace(namespace)} not found: {name!r} names no graph in its code."
-            )
+            return None
         graph = inner
     return graph
 
@@ -116,13 +123,19 @@ def get_history(
         yield _snapshot(address, saved, is_live=False, subgraphs=False)
 
 
-def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
-    """A checkpoint as it was saved, or with `is_live` as far as its step has come since."""
+class _Reading(NamedTuple):
+    """What a checkpoint says, once its graph has been applied to it."""
+
+    values: Any
+    planned: list[Task]
+    finished: set[str]
+    """The ids of the tasks whose writes are in `values`."""
+
+
+def _read(address: Address, saved: StoredCheckpoint, *, is_live: bool) -> _Reading:
     blueprint = address.graph._blueprint
     machine = address.load(saved)
-    # Sends come first, then the nodes in the order that they were added.
-    planned = sorted(machine.tasks(), key=lambda task: (task.send is None, task.send_index or 0, task.origin))
-    settled = saved.settled_tasks()
+    planned = machine.tasks()
     values = machine.read(blueprint.state_view, False)
     finished = set()
     if is_live:
@@ -132,34 +145,46 @@ def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgr
             finished = {task.id for task in machine.tasks() if task.status == _kernel.TASK_DONE}
         if len(finished) == len(planned):  # A crash came before the commit, so the thread must not look done.
             finished = set()
+    return _Reading(blueprint.unwrap(blueprint.state_view, values), planned, finished)
+
+
+def _read_without_graph(address: Address, saved: StoredCheckpoint) -> _Reading:
+    """Without the reducers, no finished task's writes can be applied."""
+    planned = unknown_graphs.planned_at(saved, origin_of(address.thread, address.namespace))
+    return _Reading(unknown_graphs.shown(saved.image().values().items()), planned, set())
+
+
+def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
+    """A checkpoint as it was saved, or with `is_live` as far as its step has come since."""
+    is_known = address.is_graph_known
+    reading = _read(address, saved, is_live=is_live) if is_known else _read_without_graph(address, saved)
+    # Sends come first, then the nodes in the order that they were added.
+    planned = sorted(reading.planned, key=lambda task: (task.send is None, task.send_index or 0, task.origin))
+    settled = saved.settled_tasks()
 
     def describe(task: Task) -> PregelTask:
         key = (task.node.stored_name, task.send_index)
         entry = settled.get(key)
-        state = None
         result = None
         if entry and entry.status == "done":
-            result = _result(address.graph, Outcome(*entry.detail).writes)
-        elif task.node.name == START and any(child.header.source == "loop" for child in saved.children):
-            result = _result(address.graph, input_writes(address.graph, saved.agenda.inputs[0]))
-        if task.node.find_subgraph():
-            state = subgraph_address(address.thread, address.namespace, task)
-            if subgraphs:
-                state = get_state(Address(address.root, state, address.saver), subgraphs=True)  # type: ignore[assignment]
+            writes = Outcome(*entry.detail).writes
+            result = _result(address.graph, writes) if is_known else unknown_graphs.shown(writes)
+        elif is_known and task.node.name == START and any(c.header.source == "loop" for c in saved.children):
+            result = _result(address.graph, address.graph._blueprint.input_writes(saved.agenda.inputs[0]))
         return PregelTask(
             task.id,
             task.node.name,
             task.node.path if task.send_index is None else ("__pregel_push", task.send_index, False),
             entry.detail if entry and entry.status == "failed" else None,
             tuple(saved.notes.open_questions(key) if is_live else saved.notes.asked.get(key, ())),
-            state,
+            _subgraph_snapshot(address, saved, task) if subgraphs else _subgraph_config(address, task),
             result,
         )
 
     tasks = tuple(map(describe, planned))
     return StateSnapshot(
-        blueprint.unwrap(blueprint.state_view, values),
-        tuple(task.name for task in tasks if task.id not in finished),
+        reading.values,
+        tuple(task.name for task in tasks if task.id not in reading.finished),
         descriptions.config_of(saved),
         descriptions.metadata_of(saved),
         descriptions.time_of(saved),
@@ -169,17 +194,22 @@ def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgr
     )
 
 
+def _subgraph_config(address: Address, task: Task) -> dict[str, Any] | None:
+    return subgraph_address(address.thread, address.namespace, task) if task.node.find_subgraph() else None
+
+
+def _subgraph_snapshot(address: Address, saved: StoredCheckpoint, task: Task) -> StateSnapshot | None:
+    """That of the subgraph which the task's code names, or else of one that the task has called."""
+    config = subgraph_address(address.thread, address.namespace, task)
+    place = config["configurable"]
+    if not task.node.find_subgraph():
+        place["checkpoint_ns"] = unknown_graphs.namespace_called_by(task, saved, place["checkpoint_ns"])
+        if place["checkpoint_ns"] is None:
+            return None
+    return get_state(Address(address.root, config, address.saver), subgraphs=True)
+
+
 def _result(graph: Executable, writes: Sequence[Sequence[Any]]) -> Any:
     result = as_result(graph._blueprint.public(writes))
     blueprint = graph._blueprint
     return result.get(ROOT) if blueprint.views[blueprint.state_view].is_root else result
-
-
-def input_writes(graph: Executable, input: Any) -> list[Sequence[Any]]:
-    """The writes of the start node. They are not stored, since the input says as much."""
-    blueprint = graph._blueprint
-    view = blueprint.views[blueprint.input_view]
-    names = {blueprint.keys[index].name for index in view.keys}
-    return [
-        write for write in blueprint.nodes[0].interpret(input).writes if view.is_open or write[0] in names
-    ]

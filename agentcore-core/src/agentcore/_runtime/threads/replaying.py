@@ -15,6 +15,7 @@ from agentcore._journal.log import entries
 from agentcore._journal.log.descriptions import public_metadata
 from agentcore._journal.log.entries import Agenda, CheckpointEntry, Outcome, TaskEntry
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, TaskKey
+from agentcore._journal.log.labels import INPUT_RUN_KEY
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.values.canonical import canonical
 from agentcore._journal.values.codec import decode, skim
@@ -22,7 +23,7 @@ from agentcore._kernel import SOURCES
 from agentcore._runtime.drivers import asynchronous
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover
 from agentcore._runtime.recording.replay import ReplayJournal
-from agentcore._runtime.recording.restoring import find_checkpoint, recall, restore
+from agentcore._runtime.recording.restoring import find_checkpoint, keep_input_ids, recall, restore
 from agentcore._runtime.run import Run
 from agentcore._runtime.run_keys import saved_state
 from agentcore._runtime.settings import DEFAULTS, merge, without_address
@@ -117,6 +118,9 @@ class _Segment:
         settings = without_address(
             merge(merge(DEFAULTS, {"configurable": recorded, "metadata": recorded}), address.settings)
         )
+        input_run = (end.header.metadata or {}).get(INPUT_RUN_KEY)
+        if input_run or "run_id" in settings["configurable"]:
+            settings = merge(settings, {"configurable": {INPUT_RUN_KEY: input_run}})
         place = replace(address.place(context), settings=settings, store=store)
         self._run = run = Run(address.graph, place, ReplayJournal(address.saver, self._open_subgraph))
         run.ledger.set_salt(end.header.salt)
@@ -134,6 +138,8 @@ class _Segment:
                 _recall_given(run, start, given_before)
             if opening := end.header.unsaved_opening:
                 source, *given = opening
+                if source == "fork" and start and end.header.gap and len(set(end.header.gap)) > 1:
+                    keep_input_ids(run, start, max(end.header.gap))
                 _open(run, source, [decode(each) for each in given])
             with suppress(RunCancelled):
                 await asynchronous.complete(run)
