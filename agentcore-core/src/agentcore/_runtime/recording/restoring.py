@@ -75,8 +75,9 @@ def keep_input_ids(run: Run, saved: StoredCheckpoint, newest: int) -> None:
     if not agenda.inputs or blueprint.start_computes or saved.notes.commands:
         return
     [input] = agenda.inputs
+    writes = [] if isinstance(input, Command) else blueprint.input_writes(input)
     named = {key.name for key in blueprint.keys if key.prepare}
-    if isinstance(input, Command) or named.isdisjoint(dict(writes := blueprint.input_writes(input))):
+    if named.isdisjoint(key for key, _ in writes):
         return
     machine = run.machine
     state = machine.read(blueprint.stored_view, False)

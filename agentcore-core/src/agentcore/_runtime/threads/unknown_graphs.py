@@ -41,8 +41,8 @@ def planned_at(saved: StoredCheckpoint, origin: str) -> list[Task]:
 
 def shown(values: Iterable[Sequence[Any]]) -> Any:
     """Stored keys and their values as callers see them: a dict without the runtime's own, or one value."""
-    state = {key: value for key, value in values}
-    return state[ROOT] if ROOT in state else {key: state[key] for key in state if not key.startswith("__")}
+    state = {key: value for key, value in values if key == ROOT or not key.startswith("__")}
+    return state.get(ROOT, state)
 
 
 def namespace_called_by(task: Task, saved: StoredCheckpoint, own: str) -> str | None:
