@@ -79,6 +79,7 @@ class NodeSpec(NamedTuple):
         """`runnable`, under the name by which libraries on LangGraph look for a graph's subgraphs."""
         return self.runnable
 
+    @property
     def subgraphs(self) -> list[Executable]:
         """The graph that the node is or that its code names, if there is one."""
         return [graph] if (graph := find_subgraph(self.runnable)) else []

@@ -123,7 +123,7 @@ def get_history(
         yield _snapshot(address, saved, is_live=False, subgraphs=False)
 
 
-class _Reading(NamedTuple):
+class _StepState(NamedTuple):
     """What a checkpoint says, once its graph has been applied to it."""
 
     values: Any
@@ -132,7 +132,7 @@ class _Reading(NamedTuple):
     """The ids of the tasks whose writes are in `values`."""
 
 
-def _read(address: Address, saved: StoredCheckpoint, *, is_live: bool) -> _Reading:
+def _read(address: Address, saved: StoredCheckpoint, *, is_live: bool) -> _StepState:
     blueprint = address.graph._blueprint
     machine = address.load(saved)
     planned = machine.tasks()
@@ -145,13 +145,13 @@ def _read(address: Address, saved: StoredCheckpoint, *, is_live: bool) -> _Readi
             finished = {task.id for task in machine.tasks() if task.status == _kernel.TASK_DONE}
         if len(finished) == len(planned):  # A crash came before the commit, so the thread must not look done.
             finished = set()
-    return _Reading(blueprint.unwrap(blueprint.state_view, values), planned, finished)
+    return _StepState(blueprint.unwrap(blueprint.state_view, values), planned, finished)
 
 
-def _read_without_graph(address: Address, saved: StoredCheckpoint) -> _Reading:
+def _read_without_graph(address: Address, saved: StoredCheckpoint) -> _StepState:
     """Without the reducers, no finished task's writes can be applied."""
     planned = unknown_graphs.planned_at(saved, origin_of(address.thread, address.namespace))
-    return _Reading(unknown_graphs.shown(saved.image().values().items()), planned, set())
+    return _StepState(unknown_graphs.shown(saved.image().values().items()), planned, set())
 
 
 def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
