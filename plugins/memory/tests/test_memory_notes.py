@@ -154,6 +154,17 @@ def test_a_search_goes_by_words(store, query, found):
     assert notes.search("?") == notes.search("submarine") == []
 
 
+@pytest.mark.parametrize(
+    ("query", "match", "other"),
+    [("किताब", "उसे किताब पसंद है", "तब बेटी को बताओ"), ("แมว", "มีแมวหนึ่งตัว", "ชอบกาแฟ")],
+)
+def test_a_note_that_shares_only_letters_is_not_found(store, query, match, other):
+    notes = Notes(store, "ada")
+    notes.save(match)
+    notes.save(other)
+    assert [note.text for note in notes.search(query)] == [match]
+
+
 def test_with_an_index_a_search_also_goes_by_meaning():
     def embed(texts):
         return [[any(word in text for word in ("pet", "cat")), 0.5] for text in texts]

@@ -161,6 +161,8 @@ def test_a_wrong_call_is_explained_and_does_not_run(refund, paid, arguments, adv
         ("use report_317", "report_317"),
         ("list", "list"),
         ("北京天气", "weather"),
+        ("ราคา", "price"),
+        ("किताब", "book"),
         ('NEAR("email" OR * -', "mail_send"),
     ],
 )
@@ -175,6 +177,9 @@ def test_the_best_match_comes_first(query, best):
             parameters={"properties": {"recipient": {}}},
         ),
         Tool(print, name="weather", description="查询城市的天气"),
+        Tool(print, name="price", description="ดูราคาสินค้า"),
+        Tool(print, name="daughter", description="तब बेटी को बताओ"),
+        Tool(print, name="book", description="दुकान पर हर किताब खोजें और उसे वहीं पढ़ें"),
     ]
     assert found(tool_search([*tools, *REPORTS]), query)[0] == best
 

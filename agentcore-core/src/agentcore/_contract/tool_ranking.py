@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 
 from agentcore._contract.tools import Tool
+from agentcore._contract.words import search_words
 
 _MAX_QUERY_WORDS = 50
-_WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 def _words_of(text: str) -> list[str]:
     """Return the words of a text, in lower case. `listHTTPHosts` and `list_http_hosts` have the same."""
-    return _WORD.findall(_HUMP.sub(" ", text).lower())
+    return search_words(_HUMP.sub(" ", text).replace("_", " "))
 
 
 def commonest_words(tools: Iterable[Tool], count: int) -> list[str]:
@@ -45,7 +45,9 @@ def _matches(tools: Sequence[Tool], query: str, count: int) -> list[Tool]:
     if not words:
         return []
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute("CREATE VIRTUAL TABLE tools USING fts5(name, description, parameters, tokenize=porter)")
+        index.execute(
+            "CREATE VIRTUAL TABLE tools USING fts5(name, description, parameters, tokenize='porter ascii')"
+        )
         index.executemany(
             "INSERT INTO tools (rowid, name, description, parameters) VALUES (?, ?, ?, ?)",
             [(number, *_columns(each)) for number, each in enumerate(tools)],
@@ -67,11 +69,6 @@ def _columns(tool: Tool) -> list[str]:
 
 
 def _terms(text: str) -> list[str]:
-    """Return what a text is indexed or searched by.
-
-    "GitHub" is also kept whole, to match "github". Chinese and Japanese have no spaces, so each of their
-    characters is a term.
-    """
-    spaced = re.sub(r"[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", text)
-    whole = [word.lower() for word in _WORD.findall(spaced) if _HUMP.search(word)]
-    return [*_words_of(spaced), *whole]
+    """Return what a text is indexed or searched by. "GitHub" is also kept whole, to match "github"."""
+    whole = [word.lower() for word in re.findall("[A-Za-z0-9]+", text) if _HUMP.search(word)]
+    return [*_words_of(text), *whole]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Kana, Han and Hangul.
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+from agentcore.text import search_words
+
 # A user has too few notes for BM25 to learn that these say nothing.
 _STOP_WORD = re.compile(
     "an?|about|and|any|are|as|at|be|by|did|do|does|for|from|ha[ds]|have|he|her|his|how|i|in|is|it|me|my|of|on"
@@ -24,16 +23,13 @@ def by_keywords(query: str, texts: Mapping[str, str]) -> list[str]:
     """The ids of the texts that share a word with the query, by SQLite's BM25. Ties keep their order."""
     import sqlite3
 
-    words = list(dict.fromkeys(_words(query)))[:_MAX_QUERY_WORDS]
+    words = list(dict.fromkeys(search_words(query)))[:_MAX_QUERY_WORDS]
     words = [word for word in words if not _STOP_WORD.fullmatch(word)] or words
     if not words:
         return []
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute(
-            "CREATE VIRTUAL TABLE texts USING fts5(id UNINDEXED, words, "
-            "tokenize='porter unicode61 remove_diacritics 2')"
-        )
-        rows = ((id, " ".join(_words(text))) for id, text in texts.items())
+        index.execute("CREATE VIRTUAL TABLE texts USING fts5(id UNINDEXED, words, tokenize='porter ascii')")
+        rows = ((id, " ".join(search_words(text))) for id, text in texts.items())
         index.executemany("INSERT INTO texts VALUES (?, ?)", rows)
         any_word = " OR ".join(f'"{word}"' for word in words)  # No word has a quote in it.
         found = index.execute("SELECT id FROM texts WHERE texts MATCH ? ORDER BY rank, rowid", (any_word,))
@@ -47,8 +43,3 @@ def fused(*rankings: Sequence[str]) -> list[str]:
         for place, id in enumerate(ranking):
             scores[id] += 1 / (_FUSION_OFFSET + place)
     return sorted(scores, key=scores.__getitem__, reverse=True)
-
-
-def _words(text: str) -> list[str]:
-    """A text's words. In a script that does not space them, each letter counts as one."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
