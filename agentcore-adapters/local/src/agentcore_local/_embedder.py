@@ -28,24 +28,25 @@ _PREFIXES_BY_NAME = {
 
 
 @dataclass(frozen=True)
-class _LoadedEmbedder:
+class LoadedEmbedder:
     """An embedding model in memory, with the settings that its file gives."""
 
     engine: Engine
     max_length: int
-    normalize: bool
-    strips_accents: bool
-    query_prefix: str
-    document_prefix: str
+    normalize: bool = False
+    strips_accents: bool = False
+    query_prefix: str = ""
+    document_prefix: str = ""
 
-    def tokens(self, text: str) -> list[int]:
-        """Tokenize a text, and cut it to the model's length."""
-        text = text[: self.max_length * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
+    def tokens(self, text: str, length: int | None = None) -> list[int]:
+        """Tokenize a text, and cut it to a length, which by default is the model's."""
+        length = length or self.max_length
+        text = text[: length * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
         if self.strips_accents and not text.isascii():
             text = "".join(c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c) != "Mn")
         tokens = self.engine.tokenize(text)
         # The last token marks the end, so it stays.
-        return tokens if len(tokens) <= self.max_length else tokens[: self.max_length - 1] + tokens[-1:]
+        return tokens if len(tokens) <= length else tokens[: length - 1] + tokens[-1:]
 
 
 class LocalEmbedder(Embedder):
@@ -78,7 +79,7 @@ class LocalEmbedder(Embedder):
         self._query_prefix = query_prefix
         self._document_prefix = document_prefix
         self._threads = choose_threads(threads)
-        self._model: _LoadedEmbedder | None = None
+        self._model: LoadedEmbedder | None = None
         self._loading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -93,12 +94,12 @@ class LocalEmbedder(Embedder):
         prefix = model.query_prefix if is_query else model.document_prefix
         return model.engine.embed([model.tokens(prefix + text) for text in texts], normalize=model.normalize)
 
-    def _loaded(self) -> _LoadedEmbedder:
+    def _loaded(self) -> LoadedEmbedder:
         with self._loading:
             self._model = self._model or self._load()
             return self._model
 
-    def _load(self) -> _LoadedEmbedder:
+    def _load(self) -> LoadedEmbedder:
         path = self._source.gguf(EMBEDDING)
         metadata = _metadata.read_metadata(path)
         if metadata.get("pooling_type") not in _POOLINGS:
@@ -109,7 +110,7 @@ class LocalEmbedder(Embedder):
         query, document = _prefixes_by_name(self.name)
         query = metadata.get(_metadata.QUERY_PREFIX, query)
         document = metadata.get(_metadata.DOCUMENT_PREFIX, document)
-        return _LoadedEmbedder(
+        return LoadedEmbedder(
             Engine.for_embedding(path, length, self._threads),
             length,
             metadata.get(_metadata.NORMALIZE, True),

@@ -12,6 +12,8 @@ STOP_STRINGS = "agentcore.stop_strings"
 MAX_LENGTH = "agentcore.max_length"
 NORMALIZE = "agentcore.normalize"
 STRIP_ACCENTS = "agentcore.strip_accents"
+SECOND_SEGMENT = "agentcore.second_segment"
+SCORING_HEAD = "agentcore.scoring_head"
 QUERY_PREFIX = "agentcore.query_prefix"
 DOCUMENT_PREFIX = "agentcore.document_prefix"
 

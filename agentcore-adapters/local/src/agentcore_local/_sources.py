@@ -32,6 +32,7 @@ class Conversion:
 
 CHAT = Conversion("agentcore_local._smollm:SmolLM", "gguf-q8_0-v1")
 EMBEDDING = Conversion("agentcore_local._bert:Bert", "gguf-embedding-v1")
+RERANKING = Conversion("agentcore_local._cross_encoder:CrossEncoder", "gguf-reranking-v1")
 
 
 @dataclass(frozen=True)

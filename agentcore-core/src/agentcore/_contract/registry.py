@@ -39,7 +39,7 @@ _ADAPTER_FOLDERS = {
         ("agentcore-adapters/anthropic", "models", "anthropic bedrock foundry vertex"),
         ("agentcore-adapters/gemini", "models embedders", "gemini"),
         ("agentcore-adapters/http", "tools", "http https"),
-        ("agentcore-adapters/local", "models embedders", "local"),
+        ("agentcore-adapters/local", "models embedders rerankers", "local"),
         ("agentcore-adapters/mcp", "tools commands", "mcp"),
         ("agentcore-adapters/openai", "models embedders", "openai azure ollama vllm llamacpp openrouter"),
         ("agentcore-adapters/openai", "models embedders", "mistral together"),
@@ -210,6 +210,8 @@ class Registry:
         self.models: Kind[Model] = self.kind("models")
         self.tools: Kind[Toolset] = self.kind("tools")
         self.embedders: Kind[Embedder] = self.kind("embedders")
+        self.rerankers = self.kind("rerankers")
+        self.loaders = self.kind("loaders")
         self.prompts = self.kind("prompts")
         self.checkpointers = self.kind("checkpointers")
         self.stores = self.kind("stores")
