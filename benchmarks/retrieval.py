@@ -68,8 +68,8 @@ def read_questions() -> list[Question]:
     return [Question(*row) for row in rows]
 
 
-def recall(path: Path, embedder: str) -> None:
-    """Print how often a search of the docs finds the answer, by keywords and fused with vectors."""
+def recall(path: Path, embedder: str, reranker: str | None) -> None:
+    """Print how often a search of the docs finds the answer, by keywords and fused, and each reranked."""
     catalog = Catalog(DOCS, path=path)
     questions = read_questions()
     if stale := [each for each in questions if not each.answers(catalog)]:
@@ -77,8 +77,12 @@ def recall(path: Path, embedder: str) -> None:
     print(f"{len(questions)} questions, {len(list(catalog))} pages\n")
     print("| Search |", " | ".join(f"Top {depth}" for depth in DEPTHS), "| MRR |")
     print("|---" * (len(DEPTHS) + 2) + "|")
+    indexes = {}
     for name, spec in (("Keywords", None), ("Fused", embedder)):
-        index = Index(catalog, embedder=spec, max_age=None)
+        indexes[name] = Index(catalog, embedder=spec, max_age=None)
+        if reranker:
+            indexes[f"{name}, reranked"] = Index(catalog, embedder=spec, reranker=reranker, max_age=None)
+    for name, index in indexes.items():
         ranks = [each.rank(catalog, index.search(each.text, limit=max(DEPTHS))) for each in questions]
         shares = (f"{statistics.mean(rank <= depth for rank in ranks):.0%}" for depth in DEPTHS)
         print(f"| {name} |", " | ".join(shares), f"| {statistics.mean(1 / rank for rank in ranks):.2f} |")
@@ -144,6 +148,7 @@ def scale(scratch: Path, passages: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--embedder", default="local:", metavar="SPEC")
+    parser.add_argument("--reranker", metavar="SPEC", help="also measure each search with this reranker")
     parser.add_argument(
         "--catalog", type=Path, metavar="PATH", help="keep the docs' vectors for the next run"
     )
@@ -153,7 +158,7 @@ def main() -> None:
         if options.scale:
             scale(Path(scratch), options.scale)
         else:
-            recall(options.catalog or Path(scratch, "catalog.db"), options.embedder)
+            recall(options.catalog or Path(scratch, "catalog.db"), options.embedder, options.reranker)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def test_all_lower_bounds_install_together(python, older, uv, tmp_path):
     """Each bound is tried on the first Python that takes its library. `make test-lowest` runs on them."""
 
     def is_needed(requirement, python):
-        marker, extras = requirement.marker, ("", "jinja", "postgres", "workers")
+        marker, extras = requirement.marker, ("", "documents", "jinja", "postgres", "workers")
         return not marker or any(marker.evaluate({"python_version": python, "extra": e}) for e in extras)
 
     lines = []

@@ -51,6 +51,21 @@ def test_a_citation_resolves_to_its_version_after_the_file_changes(index, tmp_pa
     assert citation.quote in index.catalog.read("returns.md", citation.passage.selection, version=1).text
 
 
+def test_a_row_is_read_and_checked_with_its_tables_header(index):
+    rows = "".join(f"| part{number} | {number + 100} |\n" for number in range(80))
+    index.catalog.publish("parts", f"| Item | Price in 2026 |\n|---|---|\n{rows}")
+    model = MockModel([draft(says("In 2026 it costs 177.", quote="part77 | 177"))])
+    assert Answerer(model, index, repairs=0).ask("part77").is_answered
+    assert "Price in 2026" in model.requests[0].messages[-1].text
+
+
+@pytest.mark.processes
+def test_a_footnotes_mark_does_not_pass_as_a_digit(index, tmp_path):
+    (tmp_path / "docs/fees.html").write_text("<p>The fee is $25<sup>1</sup>.")
+    statements = [says(f"It is ${amount}.", quote="The fee is $25") for amount in (251, 25)]
+    assert Answerer(MockModel([draft(*statements)]), index, repairs=0).ask("fee").text == "It is $25. [1]"
+
+
 @pytest.mark.parametrize(
     "statement",
     [

@@ -13,6 +13,7 @@ import pytest
 from agentcore import SettingError
 from agentcore_kits.knowledge import Catalog, KnowledgeError, Span
 
+FIXTURES = Path(__file__).parent / "fixtures"
 RETURNS = "# Returns\n\nWithin 30 days.\n\n## Refunds\n\nTo your card.\n\n# Contact\n\nWrite to us.\n"
 CAFE = "Café “Größe” costs 5 €.\n\nCrème brûlée.\n"
 
@@ -108,20 +109,7 @@ def test_code_and_front_matter_are_not_headings(catalog, folder):
     assert [section.heading for section in catalog.sections("a.md")] == ["", "Top", "Top > Sub"]
 
 
-def test_a_page_reads_as_its_visible_text(catalog, folder):
-    (folder / "a.HTM").write_text(
-        "<style>p {}</style><nav><nav>Home</nav>Menu</nav><H1>Tea &amp;\n cake</H1><script>x='<p>'</script>"
-        "<p>Hot<b>ter</b> <a href='https://example.com/t'>here</a><br>now<h2>Prices</h2>"
-        "<table><tr> <td>Tea<td>3</table><pre>  a\n   b</pre>Last R&D"
-    )
-    assert catalog.read("a.HTM").text == (
-        "Tea & cake\n\nHotter here (https://example.com/t)\nnow\n\n"
-        "Prices\n\nTea | 3\n\n  a\n   b\n\nLast R&D\n"
-    )
-    assert catalog.read("a.HTM", "Prices").heading == "Tea & cake > Prices"
-
-
-@pytest.mark.parametrize("name", ["a.md", "a.TXT", "a.Html"])
+@pytest.mark.parametrize("name", ["a.md", "a.TXT"])
 @pytest.mark.parametrize(
     "save",
     [
@@ -135,41 +123,19 @@ def test_a_page_reads_as_its_visible_text(catalog, folder):
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(catalog, folder, name, save):
-    (folder / name).write_bytes(save(CAFE.replace("\n\n", "\n<p>") if name == "a.Html" else CAFE))
+    (folder / name).write_bytes(save(CAFE))
     assert catalog.read(name).text == CAFE
-
-
-@pytest.mark.parametrize(
-    ("declaration", "text", "encoding"),
-    [
-        ("<META CHARSET=windows-1251>", "Привет", "cp1251"),
-        ('<meta http-equiv="Content-Type" content="text/html; charset=Shift_JIS">', "日本語①", "cp932"),
-        ("<meta charset='iso-8859-1'>", "5 €", "cp1252"),
-        ("<!-- <meta charset=koi8-r> --><meta charset=iso-8859-2>", "Łódź", "iso8859-2"),
-        ("<meta charset=utf-8>", "Café", "cp1252"),
-        ("<meta charset=iso-8859-1>", "Café", "utf-8"),
-        ("<meta charset=iso-8859-1>", "Café", "utf-16"),
-    ],
-)
-def test_a_pages_declared_charset_counts_unless_its_bytes_say_otherwise(
-    catalog, folder, declaration, text, encoding
-):
-    (folder / "a.html").write_bytes(f"{declaration}<p>{text}".encode(encoding))
-    assert catalog.read("a.html").text == f"{text}\n"
 
 
 @pytest.mark.parametrize(
     ("name", "data", "reason"),
     [
         ("image.md", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "binary"),
-        ("cut.txt", "Hello".encode("utf-16")[:-1], "binary or damaged"),
-        ("mixed.txt", "Größe\n".encode() + b"caf\xe9", "line 2"),
+        ("cut.txt", "Hello".encode("utf-16")[:-1], "binary"),
+        ("mixed.txt", "Größe\n".encode() + b"caf\xe9", "Save it as UTF-8"),
         ("russian.txt", "Привет, мир".encode("cp1251"), "Save it as UTF-8"),
-        ("a.html", b"<meta charset=klingon>", "unknown charset 'klingon'"),
-        ("b.html", b"<meta charset=hex>", "unknown charset 'hex'"),
-        ("app.html", b"<script>render()</script>", "no text"),
         ("big.txt", b"x" * 1001, "larger than 1,000 bytes"),
-        ("scan.PDF", b"%PDF", "Convert it"),
+        ("old.DOC", b"Text.", "Convert it"),
     ],
 )
 def test_an_unreadable_file_is_named_once_and_skipped(folder, tmp_path, caplog, name, data, reason):
@@ -274,8 +240,9 @@ def test_a_file_and_a_published_document_never_share_an_id(catalog, folder):
     assert catalog.read("faq.md").text == "Mine.\n"
 
 
-def test_format_1_opens_whole(catalog):
-    shutil.copy(Path(__file__).parent / "fixtures/catalog-1.db", catalog.path)
+@pytest.mark.parametrize("fixture", ["catalog-1.db", "catalog-2.db"])
+def test_each_format_opens_whole(catalog, fixture):
+    shutil.copy(FIXTURES / fixture, catalog.path)
     assert catalog.refresh().updated == ()
     assert catalog.read("returns.md", version=1).text == RETURNS.replace("30", "14")
     assert catalog.require("returns.md").version == 2
@@ -285,7 +252,7 @@ def test_format_1_opens_whole(catalog):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("PRAGMA user_version = 2", "newer agentcore-kits"), ("PRAGMA application_id = 0", "another program's")],
+    [("PRAGMA user_version = 3", "newer agentcore-kits"), ("PRAGMA application_id = 0", "another program's")],
 )
 def test_a_file_of_another_format_is_refused_and_left_alone(catalog, change, message):
     catalog.refresh()
@@ -303,19 +270,40 @@ def test_the_front_matters_title_is_the_top_heading(catalog, folder, title):
     assert catalog.read("a.md", "Length").heading == "Leave: a guide > Length"
 
 
-def test_a_heading_that_repeats_the_title_selects_the_page(catalog, folder):
-    (folder / "a.html").write_text("<title>Wifi</title><h1>Wifi</h1><h2><div>Guests</div></h2><p>Ask us.")
-    assert catalog.read("a.html", "Wifi").text == "Wifi\n\nWifi\n\nGuests\n\nAsk us.\n"
-    assert catalog.read("a.html", "Guests").text == "Guests\n\nAsk us.\n"
-
-
 def test_a_projects_folder_gives_its_own_documents(catalog, folder):
     installed = ["node_modules/x/README.md", "env/pyvenv.cfg", "env/lib/LICENSE.txt"]
-    for name in ["a.mdx", "b.rst", "c.adoc", "plan.pptx", "~$plan.pptx", *installed]:
+    for name in ["a.mdx", "b.rst", "c.adoc", "plan.odp", "~$plan.odp", *installed]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("Text.")
     assert ids(catalog) == ["a.mdx", "b.rst", "c.adoc", "returns.md"]
-    assert skipped(catalog).keys() == {"plan.pptx"}
+    assert skipped(catalog).keys() == {"plan.odp"}
+
+
+def test_format_2_remembers_the_number_of_a_forgotten_version(catalog):
+    shutil.copy(FIXTURES / "catalog-2.db", catalog.path)
+    assert catalog.publish("draft", "Again.").version == 2
+
+
+def test_files_of_other_kinds_share_a_warning_and_the_catalogs_own_get_none(folder, caplog):
+    for number in range(12):
+        (folder / f"{number:02}.png").touch()
+    assert len(skipped(Catalog(folder, path=folder / "catalog.db"))) == 12
+    [logged] = caplog.messages
+    assert "09.png and 2 more" in logged
+
+
+@pytest.mark.processes
+def test_a_page_that_format_1_misread_is_read_again(catalog, folder):
+    (page := folder / "fees.html").write_text("$25<sup>1</sup>")
+    os.utime(page, (1e9, 1e9))
+    status = page.stat()
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    shutil.copy(FIXTURES / "catalog-1.db", catalog.path)
+    with closing(sqlite3.connect(catalog.path)) as db, db:
+        db.execute("INSERT INTO versions VALUES ('fees.html', 1, '', '[]', '[[[], 0, 5]]', '$251\n')")
+        db.execute("INSERT INTO heads VALUES ('fees.html', 1, '', ?)", [stamp])
+    assert catalog.read("fees.html").text == "$25^1^\n"
+    assert catalog.read("fees.html", version=1).text == "$251\n"
 
 
 def test_a_list_of_folders_is_refused(folder):

@@ -87,6 +87,13 @@ def test_an_empty_query_finds_nothing_and_a_huge_one_is_refused(catalog):
     [
         ("Crème brûlée", "CREME"),
         ("返品は三十日以内です", "返品の期限"),
+        ("हर किताब की कीमत", "किताब"),
+        ("ราคารวมภาษีแล้ว", "ภาษี"),
+        ("ສິນຄ້າມີລາຄາຖືກ", "ລາຄາ"),
+        ("புத்தகம் விலை", "விலை"),
+        ("السِّعْر مرتفع", "السعر"),
+        ("환불은 일주일 안에", "환불"),
+        ("λογαριασμός", "ΛΟΓΑΡΙΑΣΜΟΣ"),
         ("Call IT.", "IT for me"),
         ("The ﬁle", "file"),
     ],
@@ -94,6 +101,42 @@ def test_an_empty_query_finds_nothing_and_a_huge_one_is_refused(catalog):
 def test_words_are_found_however_they_are_written(catalog, folder, text, query):
     (folder / "z.txt").write_text(text, encoding="utf-8")
     assert best(Index(catalog), query) == text
+
+
+def test_a_word_is_not_found_by_its_consonants_alone(catalog):
+    catalog.publish("dog", "कुत्ता बाहर बैठा है। तब बेटी को बताओ।")
+    assert Index(catalog).search("किताब") == []
+
+
+def test_a_passage_from_a_long_table_has_its_header(catalog):
+    header = "| Item | Wholesale | Retail |"
+    rows = "".join(f"| part{number} | {number + 100} | {number + 500} |\n" for number in range(80))
+    catalog.publish("parts", f"{header}\n|---|--:|---|\n{rows}\n# Care\n\nOil each hinge.")
+    index = Index(catalog)
+    [found] = index.search("part77")
+    assert found.table_header == catalog.read("parts", found.selection).table_header == header
+    assert knowledge_tools(index).get("search_knowledge")("part77")[0]["table_header"] == header
+    assert found in index.search("wholesale")
+    assert [index.search(word)[0].table_header for word in ("part0", "hinge")] == ["", ""]
+
+
+def test_a_reranker_reorders_more_passages_than_are_returned(catalog, folder):
+    registry = Registry()
+    registry.rerankers.add("longest", lambda: lambda query, texts: [len(text) for text in texts])
+    catalog.publish("essay", "A parcel " + "and so on " * 30)
+    assert Index(catalog).search("parcel", limit=1)[0].document_id == "shipping.txt"
+    [found] = Index(catalog, reranker="longest:", registry=registry).search("parcel", limit=1)
+    assert found.document_id == "essay"
+    tools = registry.tools.build(
+        f"knowledge:{folder}", name="shop", path=str(catalog.path), reranker="longest:"
+    )
+    assert tools.get("search_shop")("parcel")[0]["document_id"] == "essay"
+
+
+@pytest.mark.parametrize("scores", [[1.0], [1.0, float("nan")]])
+def test_a_reranker_must_score_each_passage(catalog, scores):
+    with pytest.raises(ModelError, match="one finite score"):
+        Index(catalog, reranker=lambda query, texts: scores).search("parcel card")
 
 
 def test_passages_cover_any_text_and_stay_short(catalog):
@@ -188,10 +231,11 @@ def test_a_lost_or_damaged_index_is_built_again(catalog, damage):
     assert index.search("money") == before
 
 
-def test_format_1_is_used_as_it_is(catalog):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_is_searchable_and_keeps_its_vectors(catalog, version):
     index = Index(catalog, embedder=(embedder := Topics()))
-    shutil.copy(FIXTURES / "catalog-1.db", catalog.path)
-    shutil.copy(FIXTURES / "index-1.db", index.path)
+    shutil.copy(FIXTURES / f"catalog-{version}.db", catalog.path)
+    shutil.copy(FIXTURES / f"index-{version}.db", index.path)
     assert catalog.check(found := index.search("mail")).is_ok
     assert (found[0].heading, found[0].version) == ("Contact", 2)
     assert embedder.seen == ["shipping.txt\nA parcel is delivered in two days."]

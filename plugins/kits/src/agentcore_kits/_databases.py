@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +19,14 @@ class FormatError(sqlite3.DatabaseError):
 
 @dataclass(frozen=True, slots=True)
 class KitDatabase:
-    """A SQLite file of one kind and version. The first transaction creates its tables."""
+    """A SQLite file of one kind and version. The first transaction creates or migrates its tables."""
 
     path: Path
     application_id: int
     version: int
     schema: Sequence[str]
+    migrations: Mapping[int, Callable[[sqlite3.Connection], None]]
+    """For each earlier version, what brings a file from it to this one."""
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
@@ -39,26 +41,42 @@ class KitDatabase:
                 # With less, a power cut can bring the rollback journal back.
                 db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            if self._is_blank(db):
+            if self._stored_version(db) != self.version:
                 db.execute("ROLLBACK")  # A reader cannot wait for the write lock.
                 db.execute("BEGIN IMMEDIATE")
-                if self._is_blank(db):
-                    for statement in self.schema:
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {self.application_id}")
-                    db.execute(f"PRAGMA user_version = {self.version}")
+                self._set_up(db)
             yield db
             db.execute("COMMIT")
 
-    def _is_blank(self, db: sqlite3.Connection) -> bool:
-        """Whether the file has no tables yet. Raises FormatError if it is of another kind or version."""
+    def scrub(self) -> None:
+        """Write the file anew, so that neither its free space nor a log beside it holds a deleted row."""
+        file = SqliteFile(self.path, timeout=_WAIT_SECONDS)
+        with file.lock, closing(file):
+            file.connection.execute("VACUUM")
+            is_busy, _, _ = file.connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            if is_busy:
+                raise sqlite3.OperationalError("another connection is reading its write-ahead log")
+
+    def _set_up(self, db: sqlite3.Connection) -> None:
+        """Create or migrate the tables, unless another process just has."""
+        version = self._stored_version(db)
+        if version is None:
+            for statement in self.schema:
+                db.execute(statement)
+            db.execute(f"PRAGMA application_id = {self.application_id}")
+        elif version != self.version:
+            self.migrations[version](db)
+        db.execute(f"PRAGMA user_version = {self.version}")
+
+    def _stored_version(self, db: sqlite3.Connection) -> int | None:
+        """Return the file's version, or None if it is blank. Raises FormatError if it cannot be used."""
         application_id, version = db.execute(
             "SELECT * FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if application_id != self.application_id:
             if application_id or db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise FormatError("it is another program's database")
-            return True
-        if version != self.version:
+            return None
+        if version != self.version and version not in self.migrations:
             raise FormatError(f"it has format {version}, which needs a newer agentcore-kits")
-        return False
+        return int(version)

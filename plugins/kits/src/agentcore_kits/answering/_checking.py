@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..knowledge import Snapshot
 from ._answers import Citation, Statement
-from ._drafts import Claim, Evidence
+from ._drafts import Claim, Evidence, with_header
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(?P<name>\w+)\s*\}\}")
 _JOINED = re.compile(r"(?:\d|\}\})[.,]?\{\{|\}\}[.,]?\d")
@@ -44,7 +44,7 @@ def resolve(claim: Claim, evidence: Evidence) -> Statement | list[str]:
     elif not claim.citations and not uses_values:
         problems.append("It cites no passage.")
     elif not problems:
-        cited = [each.passage.text for each in citations]
+        cited = [with_header(each.passage) for each in citations]
         if uses_values and _JOINED.search(text):
             problems.append("A placeholder may not be joined to a digit, or to another placeholder.")
         problems += _unsupported(own_words, cited, evidence.question)
@@ -64,7 +64,7 @@ def _find_citations(claim: Claim, passages: Sequence[Snapshot]) -> tuple[list[Ci
             problems.append(f"There is no passage {reference.passage}.")
             continue
         passage = passages[reference.passage - 1]
-        if quote := _find(reference.quote, passage.text):
+        if quote := _find(reference.quote, with_header(passage)):
             citations.append(Citation(passage, quote))
         else:
             problems.append(f"Passage {reference.passage} does not have the words {reference.quote!r}.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sqlite3
 import unicodedata
@@ -11,19 +10,20 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-from agentcore import SettingError
+from agentcore import Registry, SettingError, default_registry
 
-from .._progress import in_batches
 from ..rules import Issue, Report
 from . import _tables
-from ._folders import File, has_bad_characters, walk
+from ._erasing import erase_traces
+from ._folders import has_bad_characters
 from ._formats import parse_markdown
+from ._reader import Limits
 from ._records import Changes, Document, KnowledgeError, Section, Snapshot, Span, digest_of
+from ._refreshing import Refresher
 from ._selections import LoadedVersion
 
 _Path = str | os.PathLike[str]
-_FILES_PER_COMMIT = 32
-_log = logging.getLogger("agentcore")
+_MAX_SECONDS = 1_000_000
 
 
 class Catalog:
@@ -47,6 +47,9 @@ class Catalog:
         path: _Path | None = None,
         follow_links: bool = False,
         max_bytes: int = 10_000_000,
+        max_unpacked_bytes: int = 200_000_000,
+        max_seconds: float = 120,
+        registry: Registry = default_registry,
     ) -> None:
         """Make a catalog. Nothing is read yet.
 
@@ -54,59 +57,40 @@ class Catalog:
             folders: One folder, or several by name.
             path: The catalog's file. By default it is in the user's data folder.
             follow_links: Whether to read through symbolic links that lead out of a folder.
-            max_bytes: The size of the largest document.
+            max_bytes: The size of the largest document. Of a PDF or an Office file, it is the text's.
+            max_unpacked_bytes: The size of the largest PDF or Office file, and of what its archive holds.
+            max_seconds: How long a loader may take over one file.
+            registry: Where the loader for a suffix is looked up.
 
         Raises:
-            SettingError: A folder does not exist, or the path is ":memory:".
+            SettingError: A folder does not exist, the path is ":memory:", or `max_seconds` is out of range.
         """
         if not isinstance(folders, str | os.PathLike | Mapping):
             raise TypeError("Give one folder, or several by name, as in Catalog({'guide': 'docs/guide'}).")
         if path == ":memory:":
             raise SettingError("A catalog is kept in a file. Give `path` one, perhaps in a temporary folder.")
+        if not 0 < max_seconds <= _MAX_SECONDS:
+            raise SettingError(f"A catalog's max_seconds must be above 0, and at most {_MAX_SECONDS:,}.")
         if isinstance(folders, Mapping):
             named = {f"{name}/": folder for name, folder in folders.items()}
         else:
             named = {"": folders}
-        self._folders = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
-        self._follow_links = follow_links
+        roots = {prefix: _existing_folder(folder) for prefix, folder in sorted(named.items())}
         self._max_bytes = max_bytes
-        self.path = _default_path(self._folders) if path is None else Path(path).expanduser().absolute()
+        self.path = _default_path(roots) if path is None else Path(path).expanduser().absolute()
         self._database = _tables.catalog_database(self.path)
-        self._skipped: set[Issue] | None = None  # None until the first refresh.
+        self._refresher = Refresher(
+            roots,
+            self._transaction,
+            catalog_path=self.path,
+            follow_links=follow_links,
+            limits=Limits(max_bytes, max_unpacked_bytes, max_seconds),
+            registry=registry,
+        )
 
     def refresh(self, *, progress: bool = True) -> Changes:
-        """Give each new or changed file a version. A file that cannot be read is logged and left out."""
-        with self._transaction() as db:
-            known = _tables.heads(db)
-        files, skipped = self._scan({id for id, head in known.items() if head.stamp is None})
-        touched = [file for file in files.values() if _may_have_changed(file, known.get(file.id))]
-        updated = []
-        for batch in in_batches(touched, _FILES_PER_COMMIT, "Reading", "file", shown=progress):
-            contents = [(file, file.read(self._max_bytes)) for file in batch]
-            with self._transaction(writes=True) as db:
-                for file, content in contents:
-                    before = known[file.id].document if file.id in known else None
-                    if isinstance(content, Issue):
-                        skipped.append(content)
-                        del files[file.id]
-                        continue
-                    # If another process has been here meanwhile, it may have read a later state of the file.
-                    if _current(db, file.id) != before:
-                        continue
-                    after = _tables.put(db, file.id, content, stamp=file.stamp)
-                    if after != before:
-                        updated.append(file.id)
-        removed = [id for id, head in known.items() if head.stamp is not None and id not in files]
-        if removed:
-            with self._transaction(writes=True) as db:
-                for id in removed:
-                    _tables.remove_head(db, known[id].document)
-        skipped.sort(key=lambda issue: issue.path)
-        for issue in skipped:
-            if issue not in (self._skipped or ()):
-                _log.warning("Skipped %s: %s", issue.path, issue.reason)
-        self._skipped = set(skipped)
-        return Changes(updated=tuple(sorted(updated)), removed=tuple(removed), skipped=Report(tuple(skipped)))
+        """Give each new or changed file a version. What cannot be read is logged and left out."""
+        return self._refresher.refresh(progress=progress)
 
     def __iter__(self) -> Iterator[Document]:
         """Iterate over the current version of each document, in the order of their ids."""
@@ -189,24 +173,40 @@ class Catalog:
             _assert_not_file(db, document.id)
             _tables.remove_head(db, document)
 
-    def _scan(self, published: set[str]) -> tuple[dict[str, File], list[Issue]]:
-        """Find the folders' files, by id, and the reason for each one that is left out."""
-        files: dict[str, File] = {}
-        skipped = []
-        for prefix, folder in self._folders.items():
-            for found in walk(folder, prefix, follow_links=self._follow_links):
-                if isinstance(found, Issue):
-                    skipped.append(found)
-                elif found.id in published or found.id in files:
-                    skipped.append(Issue(found.id, "Another document has this id. Rename the file."))
-                else:
-                    files[found.id] = found
-        return files, skipped
+    def removed(self) -> tuple[str, ...]:
+        """Return the ids of the documents that are no longer current, but whose versions are still kept."""
+        with self._reading() as db:
+            return tuple(_tables.removed_ids(db))
+
+    def forget(self, *document_ids: str) -> tuple[str, ...]:
+        """Erase every version of these documents from the catalog's file and from its index's.
+
+        Both files are written anew, so give all the ids in one call. After a failure, call it again.
+
+        Returns:
+            The ids of the documents that were published from them. They stay, and may quote them.
+
+        Raises:
+            KnowledgeError: There never was such a document, or its file is still in the folder.
+        """
+        ids = {unicodedata.normalize("NFC", id) for id in document_ids}
+        self.refresh()
+        with self._transaction(writes=True) as db:
+            for id in ids:
+                if has_bad_characters(id) or not _tables.last_version(db, id):
+                    raise _no_document(id, [*_tables.heads(db), *_tables.removed_ids(db)])
+                if _is_file(db, id):
+                    raise KnowledgeError(
+                        f"{id!r} would be read again. Take its file out of the folder first."
+                    )
+            derived = _tables.forget(db, ids)
+        erase_traces(self._database, ids)
+        return tuple(derived)
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         """Open a transaction for reading, after the first refresh if there has been none."""
-        if self._skipped is None:
+        if not self._refresher.has_run:
             self.refresh()
         with self._transaction() as db:
             yield db
@@ -236,11 +236,6 @@ def _default_path(folders: Mapping[str, Path]) -> Path:
     return Path(base, "agentcore", "knowledge", f"{key[:16]}.db")
 
 
-def _may_have_changed(file: File, head: _tables.Head | None) -> bool:
-    """Whether a file must be read. An empty stamp proves nothing."""
-    return not file.stamp or head is None or head.stamp != file.stamp
-
-
 def _current(db: sqlite3.Connection, document_id: str) -> Document | None:
     id = unicodedata.normalize("NFC", document_id)
     head = None if has_bad_characters(id) else _tables.heads(db, id).get(id)
@@ -250,8 +245,12 @@ def _current(db: sqlite3.Connection, document_id: str) -> Document | None:
 def _require(db: sqlite3.Connection, id: str) -> Document:
     if document := _current(db, id):
         return document
-    near = " or ".join(map(repr, get_close_matches(id[:200], _tables.heads(db))))
-    raise KnowledgeError(f"There is no document {id!r}." + (f" Did you mean {near}?" if near else ""))
+    raise _no_document(id, _tables.heads(db))
+
+
+def _no_document(id: str, known: Iterable[str]) -> KnowledgeError:
+    near = " or ".join(map(repr, get_close_matches(id[:200], known)))
+    return KnowledgeError(f"There is no document {id!r}." + (f" Did you mean {near}?" if near else ""))
 
 
 def _load(db: sqlite3.Connection, document_id: str, version: int | None) -> LoadedVersion:
@@ -265,9 +264,13 @@ def _load(db: sqlite3.Connection, document_id: str, version: int | None) -> Load
     return LoadedVersion(id, version, content)
 
 
-def _assert_not_file(db: sqlite3.Connection, id: str) -> None:
+def _is_file(db: sqlite3.Connection, id: str) -> bool:
     head = _tables.heads(db, id).get(id)
-    if head and head.stamp is not None:
+    return head is not None and head.stamp is not None
+
+
+def _assert_not_file(db: sqlite3.Connection, id: str) -> None:
+    if _is_file(db, id):
         raise KnowledgeError(f"{id!r} comes from a file. Change that file, or use another id.")
 
 

@@ -1,4 +1,4 @@
-"""Finds the documents in a folder, and reads them."""
+"""Finds the files in a folder."""
 
 from __future__ import annotations
 
@@ -11,23 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..rules import Issue
-from ._formats import SUFFIXES, Content, parse_file
 from ._records import KnowledgeError
 
-_OTHER_DOCUMENTS = (
-    ".pdf",
-    ".epub",
-    ".doc",
-    ".docx",
-    ".odt",
-    ".rtf",
-    ".ppt",
-    ".pptx",
-    ".odp",
-    ".xls",
-    ".xlsx",
-    ".ods",
-)
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest of the common file systems.
 
 
@@ -40,22 +25,15 @@ class File:
     stamp: str
     """A text that differs after any change. It is empty if the file could change again in the same tick."""
 
-    def read(self, max_bytes: int) -> Content | Issue:
-        """Read and parse the file, or return why it is left out."""
-        try:
-            with open(self.path, "rb") as file:
-                if os.fstat(file.fileno()).st_size > max_bytes:
-                    return Issue(self.id, f"It is larger than {max_bytes:,} bytes. Split it.")
-                content = parse_file(file.read(max_bytes), _suffix(self.id))
-            return content if content.text else Issue(self.id, "It has no text.")
-        except OSError as error:
-            return _unreadable(self.id, error)
-        except ValueError as error:
-            return Issue(self.id, str(error))
+    @property
+    def format(self) -> str:
+        """Its suffix, in lower case and without the dot."""
+        _, suffix = os.path.splitext(self.id)
+        return suffix.lower().removeprefix(".")
 
 
 def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issue]:
-    """Yield each document below `root`, or why it is left out. Hidden and other files are passed over."""
+    """Yield each file below `root`, or why it is left out. Hidden files are passed over."""
     waiting = [(str(root), prefix)]
     linked = {root}  # The trees that are walked already, so that a link into one of them is not followed.
     while waiting:
@@ -65,14 +43,13 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
         except OSError as error:
             if above == prefix:  # An unmounted drive must not look like deleted documents.
                 raise KnowledgeError(f"Cannot read the folder {folder!r}: {error.strerror}.") from None
-            yield _unreadable(above, error)
+            yield unreadable(above, error)
             continue
         for entry in entries:
             id = above + unicodedata.normalize("NFC", entry.name)
-            suffix = _suffix(entry.name)
             is_folder = entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and os.path.isdir(entry))
-            is_wanted = not _holds_packages(entry) if is_folder else suffix in SUFFIXES + _OTHER_DOCUMENTS
-            if not is_wanted or entry.name.startswith((".", "~$")):  # "~$" starts an Office lock file.
+            is_hidden = entry.name.startswith((".", "~$"))  # "~$" starts an Office lock file.
+            if is_hidden or (is_folder and _holds_packages(entry)):
                 continue
             target = Path(os.path.realpath(entry)) if entry.is_symlink() else None
             if has_bad_characters(id):
@@ -80,7 +57,7 @@ def walk(root: Path, prefix: str, *, follow_links: bool) -> Iterator[File | Issu
             elif target and not follow_links and not target.is_relative_to(root):
                 yield Issue(id, "It is a link out of the folder. To read it, set follow_links.")
             elif not is_folder:
-                yield _file(id, entry, suffix)
+                yield _file(id, entry)
             elif not target:
                 waiting.append((entry.path, f"{id}/"))
             elif not any(map(target.is_relative_to, linked)):
@@ -93,24 +70,17 @@ def has_bad_characters(id: str) -> bool:
     return not id.isprintable() and any(unicodedata.category(each) in ("Cc", "Cs") for each in id)
 
 
-def _suffix(name: str) -> str:
-    _, suffix = os.path.splitext(name)
-    return suffix.lower()
-
-
 def _holds_packages(folder: os.DirEntry[str]) -> bool:
     """Whether a folder holds installed packages, whose thousands of pages would bury a project's own."""
     return folder.name == "node_modules" or os.path.exists(os.path.join(folder, "pyvenv.cfg"))
 
 
-def _file(id: str, entry: os.DirEntry[str], suffix: str) -> File | Issue:
+def _file(id: str, entry: os.DirEntry[str]) -> File | Issue:
     """Stamp a folder's entry as a File, or return why it is left out."""
-    if suffix in _OTHER_DOCUMENTS:
-        return Issue(id, "Only Markdown, text and HTML are read. Convert it to one of these.")
     try:
         status = entry.stat()
     except OSError as error:
-        return _unreadable(id, error)
+        return unreadable(id, error)
     if not stat.S_ISREG(status.st_mode):
         return Issue(id, "It is not a regular file.")
     is_settled = abs(time.time_ns() - status.st_mtime_ns) > _CLOCK_TICK_NS
@@ -118,5 +88,5 @@ def _file(id: str, entry: os.DirEntry[str], suffix: str) -> File | Issue:
     return File(id, entry.path, stamp if is_settled else "")
 
 
-def _unreadable(id: str, error: OSError) -> Issue:
+def unreadable(id: str, error: OSError) -> Issue:
     return Issue(id, f"It cannot be read: {error.strerror}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentcore import AgentCoreError
 
@@ -58,8 +58,10 @@ class Snapshot:
     digest: str
     """The SHA-256 of `text` in UTF-8."""
     heading: str
-    """The heading of the section in which it starts."""
+    """The heading of the section in which it starts. That begins with its page, sheet or slide, if any."""
     text: str
+    table_header: str = field(default="", compare=False)
+    """If it starts inside a table, the row that names the columns."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +72,19 @@ class Changes:
     """The documents that are new, or have a new version."""
     removed: tuple[str, ...]
     skipped: Report
-    """Each file that was not read, and why."""
+    """Each file that was not read, or not all of it, and why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A page, sheet or slide, as a loader gives it."""
+
+    text: str = ""
+    """Its Markdown."""
+    place: str = ""
+    """What a citation calls it, such as "Page 3"."""
+    problem: str = ""
+    """Why it is left out, or some of it, as a sentence for the user."""
 
 
 def digest_of(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._table_headers import TableHeaders
 from ._formats import Content
 from ._records import HEADING_SEPARATOR, KnowledgeError, Section, Snapshot, Span, digest_of
 
@@ -31,6 +32,7 @@ class LoadedVersion:
             digest=digest_of(text),
             heading=heading,
             text=text,
+            table_header=TableHeaders(self.content.text).above(span.start) if span.start else "",
         )
 
     def _span_of(self, selection: Span | str | None) -> Span:

@@ -12,9 +12,11 @@ from typing import TypeVar
 
 from agentcore import Embedder, Registry, default_registry
 
+from .._index_file import index_database
 from .._progress import in_batches
 from ..knowledge import Catalog, Changes, KnowledgeError, Snapshot
 from . import _tables
+from ._reranking import RERANKED, Reranker, reranked
 
 T = TypeVar("T")
 
@@ -42,6 +44,7 @@ class Index:
         catalog: Catalog,
         *,
         embedder: Embedder | str | None = None,
+        reranker: Reranker | str | None = None,
         max_age: float | None = 30,
         progress: bool = True,
         registry: Registry = default_registry,
@@ -51,16 +54,18 @@ class Index:
         Args:
             catalog: The documents to search.
             embedder: An embedder or its spec, to search by meaning as well as by keywords.
+            reranker: A function that scores texts for a query, or its spec, to reorder the best passages.
             max_age: The age in seconds at which a search first refreshes the index. With None, only the
                 first search does.
             progress: Whether slow work shows a progress bar on a terminal.
-            registry: Where an embedder's spec is looked up.
+            registry: Where an embedder's or a reranker's spec is looked up.
         """
         if not isinstance(catalog, Catalog):
             raise TypeError("An index is made of a catalog, as in Index(Catalog(folder)).")
         self.catalog = catalog
-        self.path = Path(f"{catalog.path}.index")
-        self._database = _tables.index_database(self.path)
+        self._database = index_database(catalog.path)
+        self.path = self._database.path
+        self._reranker = registry.rerankers.build(reranker) if isinstance(reranker, str) else reranker
         self._max_age = max_age
         self._progress = progress
         self._lock = threading.RLock()
@@ -99,6 +104,7 @@ class Index:
                 self.refresh()
         vector = self._vectors.of_query(query) if self._vectors else None
         depth = max(limit, _CANDIDATES)
+        wanted = max(limit, RERANKED) if self._reranker else limit
 
         def find() -> list[Snapshot]:
             with self._database.transaction() as db:
@@ -109,9 +115,10 @@ class Index:
                 rankings = [_tables.matching(db, query, depth)]
                 if self._vectors and vector is not None:
                     rankings.append(self._vectors.nearest(db, vector, depth))
-                return [_tables.snapshot(db, passage) for passage in _fused(rankings)[:limit]]
+                return [_tables.snapshot(db, passage) for passage in _fused(rankings)[:wanted]]
 
-        return self._rebuilding_if_damaged(find)
+        found = self._rebuilding_if_damaged(find)
+        return reranked(self._reranker, query, found)[:limit] if self._reranker else found
 
     def _is_stale(self) -> bool:
         if self._refreshed_at is None:

@@ -33,7 +33,8 @@ def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
     @tool(
         name=f"search_{suffix}",
         description=f"Search the documents of {name!r} by a question or keywords, and get the best passages. "
-        "Answer from them and name the documents, or say that they do not have the answer.",
+        "Answer from them and name the documents, with the page, sheet or slide if the heading has one, "
+        "or say that they do not have the answer. Text between ~~ is struck out.",
         safe_to_repeat=True,
     )
     def search(query: str) -> list[dict[str, Any]] | str:
@@ -62,7 +63,7 @@ def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
         index.refresh()
         if not any(index.catalog):
             logging.getLogger("agentcore").warning(
-                "There is nothing to search in %r: it has no Markdown, text or HTML.", name
+                "There is nothing to search in %r: it has no document that can be read.", name
             )
 
     return Toolset([search, read], on_open=refresh)
@@ -74,5 +75,6 @@ def _shown(passage: Snapshot) -> dict[str, Any]:
         "version": passage.version,
         "heading": passage.heading,
         "start": passage.selection.start,
+        **({"table_header": passage.table_header} if passage.table_header else {}),
         "text": passage.text,
     }

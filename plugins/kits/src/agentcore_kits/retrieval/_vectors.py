@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from agentcore import Embedder, ModelError
 
 from .._databases import KitDatabase
+from .._index_file import revise
 from .._progress import in_batches
 from . import _tables
 
@@ -120,9 +121,11 @@ class Vectors:
             return
         vectors = self._normalized(self._embedder.embed_documents(list(texts.values())))
         with self._database.transaction(writes=True) as db:
-            made = [(key, self._id, vector.tobytes()) for key, vector in zip(texts, vectors, strict=True)]
-            db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", made)
-            _tables.revise(db)
+            made = [(self._id, vector.tobytes(), key) for key, vector in zip(texts, vectors, strict=True)]
+            db.executemany(  # A passage may have been forgotten meanwhile.
+                "INSERT OR IGNORE INTO vectors SELECT key, ?, ? FROM passages WHERE key = ? LIMIT 1", made
+            )
+            revise(db)
 
     def _normalized(self, vectors: Sequence[Sequence[float]]) -> Array:
         """Scale vectors to length 1. Raises ModelError if they are empty, uneven or not finite."""
