@@ -14,6 +14,7 @@ from agentcore_serve._project import load_graphs, open_store, prepare_process, r
 
 GRAPHS = """
 import contextlib
+import dataclasses
 from typing import TypedDict
 from agentcore import ChatAgent
 from agentcore.checkpoint.memory import InMemorySaver
@@ -64,6 +65,24 @@ def asking(config):
     ask = lambda state: {"text": f"{name} {interrupt('Which?')}"}
     node = "other" if name == "reshaped" else "ask"
     return StateGraph(State).add_node(node, ask).add_edge(START, node)
+
+@dataclasses.dataclass
+class Options:
+    word: str = "default"
+
+@dataclasses.dataclass
+class Customer:
+    customer: str
+
+class Loose(TypedDict, total=False):
+    word: str
+
+def reading(schema):
+    def read(state, config, runtime):
+        return {"text": f"{runtime.context} {config['configurable'].get('word')}"}
+    return StateGraph(State, context_schema=schema).add_node(read).add_edge(START, "read")
+
+options, customer, loose = map(reading, (Options, Customer, Loose))
 
 def agent():
     return ChatAgent("mock:")
@@ -162,6 +181,23 @@ async def test_a_factory_that_raises_or_adds_a_node_fails_only_its_run(served, c
     assert logged in caplog.text
     assert "sk-secret" not in str(raised.value)
     assert "__interrupt__" in await run(client, input={})
+
+
+@pytest.mark.parametrize(
+    ("attribute", "sent", "read"),
+    [
+        ("options", {}, "Options(word='default') None"),
+        ("options", {"word": "one"}, "Options(word='one') one"),
+        ("options", {"context": {"word": "two"}}, "Options(word='two') two"),
+        ("loose", {"word": "one"}, "{'word': 'one'} one"),
+        ("customer", {"word": "one"}, "None one"),
+        ("chosen", {"context": {"word": "two", "thread_id": "other"}}, "two"),
+    ],
+)
+async def test_a_context_and_configurable_are_the_same_values(served, attribute, sent, read):
+    client = await served(attribute)
+    await run(client, input={}, **sent)
+    assert (await client.threads.get_state("t"))["values"] == {"text": read}
 
 
 async def test_a_factory_may_make_an_agent(served):

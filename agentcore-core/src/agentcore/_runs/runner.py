@@ -12,7 +12,7 @@ from agentcore._runs.home_loop import HomeLoop
 from agentcore._runs.records import Run, Schedule
 from agentcore._runs.service import Service
 from agentcore._runs.targets.agent import AgentTarget
-from agentcore._runs.targets.graph import GraphFor, GraphTarget
+from agentcore._runs.targets.graph import DefaultContext, GraphFor, GraphTarget
 from agentcore._runs.targets.target import Target
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.graph import CompiledStateGraph
@@ -39,6 +39,7 @@ class Runner:
         target: A `ChatAgent`, or a compiled graph with a checkpointer.
         name: A graph's name in the database, if it is not to be the graph's own.
         context_for: Gives a graph's context for a run's user. An agent has its own.
+        default_context: Gives a graph's context from a run's config, where nothing else gives one.
         graph_for: Builds the graph anew for each run. It takes the run's config, and returns an async context
             manager that gives the graph. `target` supplies its checkpointer and store, and reads its threads.
         serve: Whether this process does runs. If not, it only starts, follows and stops those of others.
@@ -57,6 +58,7 @@ class Runner:
         *,
         name: str | None = None,
         context_for: Callable[[str], Any] | None = None,
+        default_context: DefaultContext | None = None,
         graph_for: GraphFor | None = None,
         serve: bool = True,
         max_running: int = 2000,
@@ -70,7 +72,7 @@ class Runner:
             )
         self.target = target
         """The agent or the graph."""
-        self._target = adapted = _as_target(target, name, context_for, graph_for)
+        self._target = adapted = _as_target(target, name, context_for, graph_for, default_context)
         self.name = adapted.names[0]
         """The name that its runs and schedules record."""
         self._home = HomeLoop(
@@ -270,12 +272,16 @@ class Runner:
 
 
 def _as_target(
-    given: object, name: str | None, context_for: Callable[[str], Any] | None, graph_for: GraphFor | None
+    given: object,
+    name: str | None,
+    context_for: Callable[[str], Any] | None,
+    graph_for: GraphFor | None,
+    default_context: DefaultContext | None,
 ) -> Target:
     if graph_for and (not isinstance(given, CompiledStateGraph) or given.runtime):
         raise SettingError("graph_for= is for a graph that runs in this process, without a runtime.")
     if isinstance(given, ChatAgent):
-        if name or context_for:
+        if name or context_for or default_context:
             raise SettingError("An agent has its own name and context_for. Give them to the ChatAgent.")
         return AgentTarget(given)
     if not isinstance(given, CompiledStateGraph):
@@ -287,4 +293,4 @@ def _as_target(
         raise SettingError(
             "The graph needs a name of its own: compile(name=...), or Runner(graph, name=...)."
         )
-    return GraphTarget(given, given._agent_names or [name], context_for, graph_for)
+    return GraphTarget(given, given._agent_names or [name], context_for, graph_for, default_context)

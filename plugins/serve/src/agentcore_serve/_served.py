@@ -38,6 +38,8 @@ class Listing:
     description: str | None = None
     graph_for: Callable[[Any], AbstractAsyncContextManager[Graph]] | None = None
     """Builds the graph for a run's config, as in `Runner`."""
+    default_context: Callable[[Any], Any] | None = None
+    """Makes a context of a run's config. With it, a client's context is a part of the config too."""
 
 
 Targets: TypeAlias = Target | Sequence[Target] | Mapping[str, Target | Listing]
@@ -85,6 +87,7 @@ class Served:
         target = listing.target
         self.name = name
         self.description = listing.description
+        self.has_context_in_config = listing.default_context is not None
         self._find_store = find_store
         self.is_in_memory = not has_checkpointer(target) and database.spec == "memory:"
         """Whether its threads are in memory that only this app reaches."""
@@ -108,7 +111,12 @@ class Served:
             self.graph = target.copy({"checkpointer": saver, "store": store})
             self.context_for = context_for
             self._make_runner = partial(
-                make_runner, self.graph, name=name, context_for=context_for, graph_for=listing.graph_for
+                make_runner,
+                self.graph,
+                name=name,
+                context_for=context_for,
+                default_context=listing.default_context,
+                graph_for=listing.graph_for,
             )
         self.runner = self._make_runner()
         self.saver = self.runner.checkpointer

@@ -48,6 +48,7 @@ _DEFAULT_MODES = ("messages", "custom")
 _HARMLESS_KEYS = {"thread_id", *ADDRESS_KEYS, *STORED_KEYS}
 
 GraphFor = Callable[[Config], AbstractAsyncContextManager[Graph]]
+DefaultContext = Callable[[Config], Any]
 
 
 class GraphTarget(Target):
@@ -59,9 +60,11 @@ class GraphTarget(Target):
         names: Sequence[str],
         context_for: Callable[[str], Any] | None,
         graph_for: GraphFor | None = None,
+        default_context: DefaultContext | None = None,
     ) -> None:
         super().__init__(graph, names, context_for)
         self._graph_for = graph_for
+        self._default_context = default_context
 
     def check(self, input: Any, context: Any, options: Mapping[str, Any]) -> Submission:
         for name in options:
@@ -115,7 +118,7 @@ class GraphTarget(Target):
         modes = given["stream_mode"]
         has_subgraphs = given.get("subgraphs", False)
         options: RunOptions = {
-            "context": await self._context(run, secrets),
+            "context": await self._context(run, secrets, config),
             "stream_mode": [mode for mode in modes if has_subgraphs or mode != "values"],
             "subgraphs": has_subgraphs,
             "interrupt_before": given.get("interrupt_before"),
@@ -204,10 +207,12 @@ class GraphTarget(Target):
     def _newest(self, run: Run) -> StoredCheckpoint | None:
         return CheckpointReader(self.saver, run.thread, "", lenient=True).newest()
 
-    async def _context(self, run: Run, secrets: Secrets) -> Any:
-        """The run's own context, or else that of its user."""
+    async def _context(self, run: Run, secrets: Secrets, config: Config) -> Any:
+        """The run's own context, or else that of its user, or else the default."""
         if secrets.context is None and self.context_for and run.user is not None:
             return await AWAITING.call(self.context_for, run.user)
+        if secrets.context is None and self._default_context:
+            return self._default_context(config)
         return secrets.context
 
 

@@ -36,6 +36,9 @@ def run_options(site: Site, served: Served, thread: Thread, work: Work) -> Json:
         raise Failure(403, "forbidden", message)
     if work.context and served.context_for:
         raise Failure(403, "forbidden", "Here the server sets a run's context. Leave it out.")
+    if isinstance(work.context, dict) and served.has_context_in_config:
+        shared = {key: value for key, value in work.context.items() if not _is_reserved(key)}
+        configurable = shared | configurable
     given: Json = {"configurable": configurable, **config.model_dump(include={"tags", "run_name"})}
     if limit := config.recursion_limit:
         given["recursion_limit"] = min(limit, (served.graph.config or {}).get("recursion_limit", limit))

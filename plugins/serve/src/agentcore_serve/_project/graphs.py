@@ -13,6 +13,7 @@ from contextlib import (
     ExitStack,
     asynccontextmanager,
 )
+from functools import partial
 from typing import Any
 
 from agentcore import ChatAgent, SettingError
@@ -21,6 +22,7 @@ from agentcore.graph import CompiledStateGraph, StateGraph
 from .._loading import as_target
 from .._served import Graph, Listing, Target
 from .._startup_loop import RunToEnd
+from .context import context_from_config
 from .file import GraphEntry, Project
 from .process import load_from
 
@@ -41,16 +43,21 @@ def load_graphs(project: Project, run: RunToEnd) -> dict[str, Listing]:
 
 def _listing(project: Project, entry: GraphEntry, run: RunToEnd) -> Listing:
     found = load_from(project, entry.path)
-    if isinstance(found, _TARGETS) or not callable(found):
-        return Listing(as_target(found, entry.path), entry.description)
-    factory = _GraphFactory(found, entry.path)
-    sample = run(factory.sample())
-    if isinstance(sample, ChatAgent):
-        if factory.takes_config:
+    is_factory = callable(found) and not isinstance(found, _TARGETS)
+    factory = _GraphFactory(found, entry.path) if is_factory else None
+    target: Target = run(factory.sample()) if factory else as_target(found, entry.path)
+    if isinstance(target, ChatAgent):
+        if factory and factory.takes_config:
             raise SettingError(f"{entry.path} makes a ChatAgent, which is made once. Take no config there.")
-        return Listing(sample, entry.description)
-    # What a factory opens may be closed with its run, so its graphs use the server's storage.
-    return Listing(sample.copy({"checkpointer": None, "store": None}), entry.description, factory.graph_for)
+        return Listing(target, entry.description)
+    if factory:  # What it opens may be closed with its run, so its graphs use the server's storage.
+        target = target.copy({"checkpointer": None, "store": None})
+    return Listing(
+        target,
+        entry.description,
+        graph_for=factory.graph_for if factory else None,
+        default_context=partial(context_from_config, target.context_schema),
+    )
 
 
 class _GraphFactory:

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import dotenv
 
@@ -34,7 +35,7 @@ def prepare_process(project: Project) -> None:
             raise SettingError(f"{project.file} depends on {dependency}, and there is no {path}.")
 
 
-def load_from(project: Project, reference: str) -> object:
+def load_from(project: Project, reference: str) -> Any:
     """Import what the file names as FILE.py:ATTRIBUTE, from the project's folder, or as MODULE:ATTRIBUTE."""
     place, _, attribute = reference.rpartition(":")
     if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
