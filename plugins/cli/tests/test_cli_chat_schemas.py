@@ -47,6 +47,13 @@ def test_only_the_checked_answer_is_printed(chat, says):
     assert "Rex\nis three." in [message.text for message in model.requests[0].messages]
 
 
+def test_a_prompt_files_schema_is_printed_likewise_and_a_flag_wins_over_it(chat, says):
+    Path("dog.md").write_text(f"---\noutput: {json.dumps(DOG)}\n---\nInvent a dog.")
+    says("No.", REX, '{"breed": "pug"}')
+    assert chat("Go", "--prompt", "dog.md").stdout == f"{REX}\n"
+    assert chat("-c", "Its breed?", "--schema", "breed").stdout == '{"breed": "pug"}\n'
+
+
 def test_an_answer_that_never_fits_prints_nothing(chat, says):
     says(*["No."] * 9)
     result = chat("A dog", "--schema", "name")

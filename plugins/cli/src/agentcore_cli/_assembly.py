@@ -68,7 +68,7 @@ class Assembly:
 
         schema = options.schema or options.schema_multi
         output = read_schema(schema, is_list=not options.schema) if schema else None
-        self.is_structured = output is not None
+        self.is_structured = output is not None or file.output_schema is not None
         """Whether its answers are values that fit a schema."""
         self._has_tools = bool(options.tool)
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
