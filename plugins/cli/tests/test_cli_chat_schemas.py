@@ -31,7 +31,7 @@ def says(registry, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "schema", ["name, age int: in years", "\n name str\r\n age INT : in years\n", json.dumps(DOG), "dog.json"]
+    "schema", ["name, age int: in years", "\n name str\r age INT : in years\n", json.dumps(DOG), "dog.json"]
 )
 def test_a_schema_is_fields_json_or_a_file(chat, says, schema):
     Path("dog.json").write_text(json.dumps(DOG, indent=2), "utf-16", newline="\r\n")

@@ -45,7 +45,7 @@ def app():
     Path("app.py").write_text(APP)
 
     def app(call):
-        """Runs the call as the application would, and then forgets its module and its classes."""
+        """Runs the call as the application would, and then forgets its module."""
         module = ModuleType("app")
         with pytest.MonkeyPatch.context() as process, redirect_stdout(io.StringIO()) as printed:
             process.setitem(sys.modules, "app", module)
@@ -117,7 +117,7 @@ def test_threads_are_listed_by_status_and_metadata(app, threads):
     )
 
 
-def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads):
+def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
     with subprocess.Popen([sys.executable, "-Bc", "from app import run; run({'pays': True})"]) as process:
         try:
             while not Path("started").exists():
@@ -128,7 +128,8 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads):
             process.kill()
     assert (live["status"], live["unknown_effects"]) == ("running", [])
     assert [each["thread_id"] for each in threads("list", "--status", "crashed")] == ["t"]
-    [crashed] = threads("show", "t")
+    # In a process of its own, which has never seen the application's classes.
+    crashed = json.loads(run("threads", "show", "t", "--db", "app.db", "--json").stdout)
     assert crashed["values"]["invoice"] == {"class": "app:Invoice", "data": {"cents": 950}}
     assert (crashed["next"], crashed["unknown_effects"][0]["key"]) == (["pay"], "transfer")
 

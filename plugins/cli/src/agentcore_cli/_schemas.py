@@ -68,7 +68,8 @@ def _from_json(text: str) -> dict[str, Any]:
 
 def _from_fields(text: str) -> dict[str, Any]:
     """Parse fields that lines or else commas part. Each is `NAME [TYPE][: DESCRIPTION]`."""
-    entries = text.splitlines() if "\n" in text else text.split(",")
+    lines = text.splitlines()
+    entries = lines if len(lines) > 1 else text.split(",")
     properties: dict[str, Any] = {}
     for entry in filter(None, map(str.strip, entries)):
         field = _FIELD.fullmatch(entry.removesuffix(","))
