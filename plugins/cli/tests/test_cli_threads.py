@@ -22,7 +22,7 @@ import dataclasses, pathlib, time
 from agentcore.graph import START, StateGraph
 
 @dataclasses.dataclass
-class Invoice:
+class UnpaidBill:
     cents: int
 
 def transfer():
@@ -32,7 +32,7 @@ def transfer():
 def pay(state, runtime):
     return {"receipt": runtime.effect("transfer", transfer) if state.get("pays") else None}
 
-builder = StateGraph(dict).add_node("bill", lambda _: {"invoice": Invoice(950)}).add_node(pay)
+builder = StateGraph(dict).add_node("bill", lambda _: {"invoice": UnpaidBill(950)}).add_node(pay)
 graph = builder.add_edge(START, "bill").add_edge("bill", "pay").compile("sqlite:app.db")
 
 def run(input, thread="t", **metadata):
@@ -130,7 +130,7 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
     assert [each["thread_id"] for each in threads("list", "--status", "crashed")] == ["t"]
     # In a process of its own, which has never seen the application's classes.
     crashed = json.loads(run("threads", "show", "t", "--db", "app.db", "--json").stdout)
-    assert crashed["values"]["invoice"] == {"class": "app:Invoice", "data": {"cents": 950}}
+    assert crashed["values"]["invoice"] == {"class": "app:UnpaidBill", "data": {"cents": 950}}
     assert (crashed["next"], crashed["unknown_effects"][0]["key"]) == (["pay"], "transfer")
 
     threads("reconcile", "t", "transfer", "--done", '{"id": 7}')
