@@ -34,6 +34,9 @@ _LANGCHAIN_MODULES = {
 }
 _SDK_MODULE = re.compile(r"(anthropic|openai)\.types(\.[a-z]\w*)+")
 
+missing_classes: set[str] = set()
+"""What `find_among_all` has not found. Emptied for each value, so that a long list is searched for once."""
+
 
 def find_by_name(name: str) -> type | None:
     """The class that has been met under a name, or that its module has under it."""
@@ -64,7 +67,7 @@ def find_among_all(name: str) -> type | None:
     """A class that no module has under its name, as one that a function has made. It takes milliseconds."""
     module, _, path = name.partition(":")
     modules = names_of_module(module)
-    if not any(each in sys.modules for each in modules):
+    if name in missing_classes or not any(each in sys.modules for each in modules):
         return None
     found = None
     seen = set()
@@ -79,6 +82,8 @@ def find_among_all(name: str) -> type | None:
                     found = cls  # Siblings come in the order of their making, so this leaves the latest.
     if found:
         seen_classes[name] = found
+    else:
+        missing_classes.add(name)
     return found
 
 

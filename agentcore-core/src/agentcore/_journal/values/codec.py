@@ -10,6 +10,7 @@ from typing import Any
 
 import msgpack
 
+from agentcore._journal.values.class_search import missing_classes
 from agentcore._journal.values.kinds import StoredObject, current_name, dump, find_class, load
 from agentcore._kernel import Encoder
 from agentcore.errors import JournalError, UnstorableValueError
@@ -74,6 +75,7 @@ def decode(data: bytes, *, lenient: bool = False) -> Any:
 
     With `lenient`, an object whose class is not imported comes back as a StoredObject.
     """
+    missing_classes.clear()
     return _unpack(data, _load_leniently if lenient else _load_outermost)
 
 
