@@ -159,7 +159,7 @@ def test_a_dotprompt_has_loops_partials_images_and_a_history(load, tmp_path):
         ("user", "Zoë"),
         ("assistant", "vet"),
         ("user", "Hi"),
-        ("user", [{"type": "text", "text": "See "}, {"type": "image_url", "image_url": {"url": photo}}]),
+        ("user", [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"url": photo}}]),
     ]
     with pytest.raises(PromptError, match="reads no files"):
         prompt.render(tone="", shots=[], photo="file:///etc/passwd")
@@ -226,6 +226,8 @@ MESSAGES = "messages:\n  - role: user\n    content: Hi\n"
         ("a.prompt", "Hi\n{{#if a}}\nHo", 2, "never closed"),
         ("a.prompt", "{{#if a}}\n{{/each}}", 2, "does not close"),
         ("a.prompt", "Hi\n{{> ../tone}}", 2, "outside the prompt's folder"),
+        ("a.prompt", "{{a}}\n{b}", 2, "not Dotprompt's syntax"),
+        ("a.prompt", "{{ a }}\n{% if b %}", 2, "not Dotprompt's syntax"),
         ("a.prompty", "---\nmodel:\n  api: embedding\n---\nHi", 3, "'embedding' is not supported"),
         ("a.prompty", "---\ntemplate: mustache\n---\nHi", 2, "'mustache' is not supported"),
         ("a.prompty", "---\ntools:\n  - {name: a, kind: mcp}\n---\nHi", 3, "'mcp' is not supported"),
@@ -242,6 +244,8 @@ MESSAGES = "messages:\n  - role: user\n    content: Hi\n"
         ("a.prompt.yml", MESSAGES.replace("user", "robot"), 2, "Unknown role 'robot'"),
         ("a.prompt.yml", MESSAGES.replace("Hi", "Hi {{a.b}}"), 3, "{{a.b}} is not supported"),
         ("a.prompt.yml", MESSAGES + "responseFormat: json_schema", 4, "holds a `schema`"),
+        ("a.prompt.yml", "name:\u00a0a\n" + MESSAGES, 1, "no-break space"),
+        ("a.prompt.yml", f"```yaml\n{MESSAGES}```", 1, "code fence"),
         ("a.yaml", "_type: prompt\ntemplate: Hi {name}", 1, "format that is not read"),
         ("a.json", '{"template": "Hi"}', 1, "format that is not read"),
         ("a.md", "Hi\n{{name}}", 2, "looks like Jinja2"),
@@ -257,6 +261,15 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_line(load, name, text, l
         load(name, text)
     assert cause in str(caught.value)
     assert caught.value.line == line
+
+
+@pytest.mark.parametrize("name", ["a.prompt", "1.prompty"])
+def test_windows_encodings_line_ends_and_trailing_spaces_change_nothing(load, tmp_path, name):
+    text = FILES[name].replace("On ", "Café ")
+    clean = pairs(load(name, text), topic="owls")
+    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+        (tmp_path / name).write_bytes(text.replace("\n", " \r\n").encode(encoding))
+        assert pairs(load_prompt(tmp_path / name), topic="owls") == clean
 
 
 def test_githubs_format_is_known_by_its_content_too():

@@ -22,6 +22,10 @@ _SCALARS = {
     "float": r"-?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|[1-9][eE][-+]?[0-9]{1,2})",
     "merge": r"<<",
 }
+_PASTING_MISTAKES = {
+    r"^[ -]*\w+:\u00a0": "The colon is followed by a no-break space. Type an ordinary one.",
+    r"^```": "The YAML is in a Markdown code fence. Remove the lines of backticks.",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -184,6 +188,9 @@ def read_yaml(text: str, origin: Origin) -> Item:
     try:
         return _read(_Loader(text, origin_at), origin_at)
     except yaml.MarkedYAMLError as error:
+        for pattern, advice in _PASTING_MISTAKES.items():
+            if found := re.search(pattern, text, re.MULTILINE):
+                raise origin_at(found.start()).error(advice) from None
         is_unclosed = error.context_mark and re.search("simple key|quoted|flow", error.context or "")
         mark = error.context_mark if is_unclosed else error.problem_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))

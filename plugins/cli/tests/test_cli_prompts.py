@@ -1,5 +1,7 @@
 """`agentcore prompts` checks and shows prompt files, and an agent does what they say."""
 
+import json
+
 import pytest
 
 from agentcore import ChatAgent, PromptFile, SettingError
@@ -50,11 +52,12 @@ def test_show_prints_the_messages_and_their_tokens_but_no_key(folder, capsys):
     assert "--var count=VALUE" in capsys.readouterr().err
 
 
-def test_chat_asks_again_until_the_answer_fits_the_files_schema(folder, capsys):
+def test_chat_asks_again_until_the_answer_fits_the_files_schema(folder, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
     (folder / "replies.json").write_text('{"script": ["{\\"fact\\": 1}", "{\\"fact\\": \\"Owls fly.\\"}"]}')
     arguments = ["--prompt", "facts.prompt", "--var", "count=2", "-m", "mock:replies.json", "Owls"]
     assert main(["chat", *arguments]) == 0
-    assert capsys.readouterr().out.rstrip().endswith('{"fact": "Owls fly."}')
+    assert json.loads(capsys.readouterr().out) == {"fact": "Owls fly."}
 
 
 def test_an_agent_takes_the_files_output_unless_it_is_given_another():

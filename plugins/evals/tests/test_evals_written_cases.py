@@ -249,6 +249,8 @@ BOMB = "a: &a [1, 1, 1, 1, 1, 1]\n" + "".join(
         (START + "        say: Again", "line 5: Cannot read the YAML: the key 'say' stands twice"),
         (START + "      - expect: {}", "line 5: turns: A turn has either say:"),
         (START + "    results: [find]", "line 5: results: Say what find answers"),
+        ("version:\u00a01\n" + START, "line 1: Type an ordinary space"),
+        (f"```yaml\n{START}```", "line 1: Remove the Markdown code fence"),
         (START + "\tuser: ada", "line 5: Cannot read the YAML"),
         (START + "    user: \x07", "line 5: YAML takes no control character"),
         (START + "    context: !!python/name:os.getcwd ''", "line 5: Cannot read the YAML"),
@@ -337,3 +339,10 @@ def test_a_file_of_version_1_runs():
     agent = ChatAgent(MockModel(SCRIPT), tools=[find, tool(pay, approve=True), tool(pay, name="ship")])
     [result] = run_cases(agent, Path(__file__).with_name("fixtures") / "cases-1.yaml").cases
     assert result.status == "reworded"
+
+
+def test_a_limit_may_be_in_quotes(tmp_path):
+    path = tmp_path / "cases.yaml"
+    path.write_text(START + '        expect: {max_steps: "3", max_cost: "0.05"}')
+    [case] = load_cases(path)
+    assert (case.turns[0].expect.max_steps, case.turns[0].expect.max_cost) == (3, 0.05)

@@ -13,7 +13,8 @@ _OWN_KEY = re.compile(
 )
 _DOTPROMPT_KEY = re.compile(r"(?:input|output|config) *:|model *: *['\"]?[\w-]+/", re.IGNORECASE)
 _HANDLEBARS = re.compile(r"\{\{[~{]? *[#>!@\w]|<<<dotprompt:")
-_MESSAGES = re.compile(r"^messages *:\s*(?:#.*\s*)*[-\[]", re.IGNORECASE | re.MULTILINE)
+_FIELD_OR_JINJA = re.compile(r"(?<!\{)\{[^\W\d]\w*\}|\{%")
+_MESSAGES = re.compile(r"^messages *: *(?:$|[#\[])", re.IGNORECASE | re.MULTILINE)
 _TEMPLATE_KEY = re.compile(r"^(?:_type|template|prompts?|input_variables) *:", re.MULTILINE)
 _ROLE_LABEL = re.compile(r"(?:system|developer|user|human|assistant|ai|placeholder) *:\s*", re.IGNORECASE)
 
@@ -48,7 +49,17 @@ def _is_dotprompt(document: Document) -> bool:
     keys = document.front_lines
     if any(map(_OWN_KEY.match, keys)):
         return False
-    return any(map(_DOTPROMPT_KEY.match, keys)) or bool(_HANDLEBARS.search(document.body))
+    if any(map(_DOTPROMPT_KEY.match, keys)):
+        return True
+    if not _HANDLEBARS.search(document.body):
+        return False
+    for number, line in enumerate(document.body_lines):
+        if _FIELD_OR_JINJA.search(line) or _ROLE_LABEL.fullmatch(line):
+            raise document.body_origin.down(number).error(
+                "This line is not Dotprompt's syntax, though others are. In the front matter, "
+                "write `template_format: f-string` or `jinja2`, or for a Dotprompt add `config: {}`."
+            )
+    return True
 
 
 def _is_github(lines: list[str]) -> bool:

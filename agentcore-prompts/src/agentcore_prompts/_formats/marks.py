@@ -5,6 +5,7 @@ holds a random number that no value can know. So a value can't start a message, 
 """
 
 import json
+import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from typing import Any, Protocol
 from .._messages import MessageFactory, MessagesPlaceholder
 from .._parts import image_part
 from .._variables import Values, changed, with_defaults
+
+_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
 class Marks:
@@ -37,7 +40,7 @@ class Marks:
                 kind, data = json.loads(bytes.fromhex(piece))
                 yield kind, data
             elif piece.strip():
-                yield "text", piece.strip("\n")
+                yield "text", _BLANK_LINES.sub("", piece).rstrip()
 
     def _mark(self, kind: str, data: object) -> str:
         # In hex, it comes through a template's syntax and filters as it is.

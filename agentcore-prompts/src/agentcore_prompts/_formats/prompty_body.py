@@ -11,7 +11,7 @@ _ROLE = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(r' *name *= *"?(?P<name>[\w -]+)"? *')
-_ROLE_FROM_VALUE = re.compile(r"(?:# *)?\{\{[^{}]*role[^{}]*\}\} *:")
+_ROLE_FROM_VALUE = re.compile(r"(?:# *)?\{\{[^{}]{0,80}role[^{}]{0,80}\}\} *:")
 _IMAGE = re.compile(r"!\[[^\[\]]*\]\((?P<url>.+)\)")
 _VARIABLE = re.compile(r"\{\{ *(\w+) *\}\}")
 _HISTORY_LOOP = re.compile(

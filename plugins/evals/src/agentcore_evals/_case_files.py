@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -59,6 +60,10 @@ _PART_UNDER: dict[str, type[Part]] = {
     "approvals": Review,
     "calls": CallPattern,
     "results": CallPattern,
+}
+_PASTING_MISTAKES = {
+    r"^[ -]*\w+:\u00a0": "Type an ordinary space after the colon, not a no-break one.",
+    r"^```": "Remove the Markdown code fence around the YAML.",
 }
 _ADVICE = {
     "missing": "This is missing.",
@@ -149,10 +154,14 @@ def _read(path: Path) -> Document:
         line = text.count("\n", 0, error.position) + 1
         raise CaseFileError(f"{path}, line {line}: YAML takes no control character. Delete it.") from None
     except yaml.MarkedYAMLError as error:
-        raise CaseFileError(f"{path}, {_syntax_problem(error)}") from None
+        raise CaseFileError(f"{path}, {_syntax_problem(error, text)}") from None
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> str:
+    for pattern, advice in _PASTING_MISTAKES.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f"line {line}: {advice}"
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     began = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     return f"line {line}: Cannot read the YAML: {error.problem}{began}."

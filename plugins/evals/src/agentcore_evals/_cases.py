@@ -80,6 +80,16 @@ Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Arguments = dict[str, JsonValue]
 
 
+def _unquoted(value: object) -> object:
+    """A number that was written in quotes, as a number. "1.000" stays text, since it may mean a thousand."""
+    if not (isinstance(value, str) and re.fullmatch(r"[0-9]{1,18}|0\.[0-9]+|[0-9]+\.[0-9]{1,2}", value)):
+        return value
+    return float(value) if "." in value else int(value)
+
+
+_QUOTED = BeforeValidator(_unquoted)
+
+
 class Part(BaseModel):
     """A part of a case. A key that it does not know is a mistake, since it would check nothing."""
 
@@ -178,9 +188,9 @@ class Expectation(Part):
     """An earlier answer, which may be put in other words."""
     output: JsonValue = None
     agent: Text | None = None
-    max_cost: Annotated[float, Field(ge=0)] | None = None
-    max_tokens: Annotated[int, Field(ge=0)] | None = None
-    max_steps: Annotated[int, Field(ge=0)] | None = None
+    max_cost: Annotated[float, Field(ge=0), _QUOTED] | None = None
+    max_tokens: Annotated[int, Field(ge=0), _QUOTED] | None = None
+    max_steps: Annotated[int, Field(ge=0), _QUOTED] | None = None
     rubric: Text | None = None
     check: Annotated[Any, AfterValidator(_function)] = None
 
