@@ -59,7 +59,7 @@ class Place:
     is_session: Final[bool] = False
     """Its state lasts from one call to the next."""
     host: Final[Task | None] = None
-    """Of a root: the task that has started it on a thread of its own, if that task is being streamed."""
+    """The task that has started its root on a thread of its own, if that task is being streamed."""
 
     @property
     def prefix(self) -> str:
@@ -161,7 +161,18 @@ def _place_under(
     thread_id = above.thread_id
     origin = origin_of(thread_id, namespace)
     return Place(
-        thread_id, namespace, origin, settings, context, store, cache, False, caller, call, is_session
+        thread_id,
+        namespace,
+        origin,
+        settings,
+        context,
+        store,
+        cache,
+        False,
+        caller,
+        call,
+        is_session,
+        above.host,
     )
 
 

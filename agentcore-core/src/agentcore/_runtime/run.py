@@ -133,9 +133,9 @@ class Run:
 
     def with_own_handlers(self, callbacks: Any) -> Any:
         """The callbacks for a node, with the handlers by which the run hears of what the node calls."""
-        handlers = [
-            handler for stream in self.streams + self.outer_streams() for handler in stream.handlers()
-        ]
+        handlers = []
+        for stream in self.streams + self.outer_streams() if self.place.host else self.streams:
+            handlers += stream.handlers()
         if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             handlers += self._guards()
         if self.journal.saver is not None or self.terms.dependencies:  # A thread or an agent's turn counts.
@@ -147,12 +147,10 @@ class Run:
 
         They hear of its tools, and of the tokens of langchain-core's models.
         """
-        place = self.place
-        while place.caller:
-            place = place.caller.run.place
-        if place.host is None or not place.host.run.is_open:
+        host = self.place.host
+        if host is None or not host.run.is_open:
             return ()
-        return tuple(stream for stream in place.host.run.streams if stream.subgraphs)
+        return tuple(stream for stream in host.run.streams if stream.subgraphs)
 
     def _guards(self) -> list[Any]:
         """The handler that refuses LangGraph's graphs, if the root has a checkpointer."""

@@ -24,22 +24,26 @@ def may_be_traced(graph: Executable, config: Config | None) -> bool:
         is_switched_on = graph._is_tracing_switched_on = any(os.getenv(name) == "true" for name in _SWITCHES)
     if not (is_switched_on or "langchain_core" in modules or "langsmith" in modules):
         return False
-    for given in (config, graph.config, running_config()):
-        if given and isinstance(given, dict) and has_handlers(given.get("callbacks")):
-            return True
+    if (config and _has_handlers(config)) or (graph.config and _has_handlers(graph.config)):
+        return True
+    if (running := running_config()) and _has_handlers(running):
+        return True
     return graph._is_traced_unasked and (is_switched_on or _is_traced_by_context())
 
 
 def running_config() -> dict[str, Any] | None:
     """The config of the node, tool or chain that the caller is in."""
-    variable = getattr(modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None)
-    return variable and variable.get()
+    module = modules.get("langchain_core.runnables.config")
+    variable = getattr(module, "var_child_runnable_config", None) if module else None
+    return variable.get() if variable else None
 
 
-def has_handlers(callbacks: Any) -> bool:
-    """Whether a list or a manager has a handler besides those that a run adds for itself."""
-    handlers = getattr(callbacks, "handlers", callbacks)
-    return bool(handlers) and not all(map(is_own, handlers))
+def _has_handlers(config: Config) -> bool:
+    """Whether its list or manager has a handler besides those that a run adds for itself."""
+    callbacks = config.get("callbacks") if isinstance(config, dict) else None
+    if callbacks is None or not (handlers := getattr(callbacks, "handlers", callbacks)):
+        return False
+    return not all(map(is_own, handlers))
 
 
 def is_own(handler: object) -> bool:

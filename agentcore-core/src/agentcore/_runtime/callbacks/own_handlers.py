@@ -13,7 +13,7 @@ _NO_RUN = UUID(int=0)
 def with_handlers(callbacks: Any, handlers: list[BaseCallbackHandler]) -> Any:
     """The callbacks with more handlers. They may be None, a list of handlers, or a callback manager."""
     if not callbacks:  # Even if nobody listens, `dispatch_custom_event` raises unless they name a parent.
-        return CallbackManager(handlers, list(handlers), _NO_RUN)
+        return CallbackManager(handlers, handlers.copy(), _NO_RUN)
     if isinstance(callbacks, list):
         return [*(other for other in callbacks if other not in handlers), *handlers]
     manager = callbacks.copy() if handlers else callbacks
