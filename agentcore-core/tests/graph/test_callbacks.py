@@ -295,3 +295,28 @@ def test_an_agent_in_a_traced_graph_is_a_subgraph(driver):
     assert state["messages"][-1].content == "Hello."
     (node,) = tracer.traced_runs[0].child_runs
     assert "model" in [step.name for step in node.child_runs[0].child_runs]
+
+
+@pytest.mark.parametrize("slow_run", ["shop", "node", "route"])
+async def test_a_cancellation_while_a_handler_hears_of_a_start_leaves_no_run_open(slow_run):
+    is_hearing = asyncio.Event()
+
+    class Slow(AsyncCallbackHandler):
+        async def on_chain_start(self, serialized, inputs, **details):
+            if details["name"] == slow_run:
+                is_hearing.set()
+                await asyncio.Event().wait()
+
+    def route(state):
+        return []
+
+    tracer = RunCollectorCallbackHandler()
+    tracer.run_inline = True  # As LangSmith's is.
+    graph = one_node(lambda state: None).add_conditional_edges("node", route).compile(name="shop")
+    running = asyncio.create_task(graph.ainvoke({"log": []}, {"callbacks": [tracer, Slow()]}))
+    await is_hearing.wait()
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert outline(*tracer.traced_runs)[:2] == ("shop", "CancelledError")
+    assert not tracer.run_map

@@ -137,3 +137,8 @@ def test_a_library_finds_the_config_schema_and_the_subgraphs():
     outer = one_node(inner)
     assert outer.get_config_jsonschema()["properties"] == {}
     assert outer.nodes["node"].bound is inner
+
+
+def test_a_graph_has_every_public_member_of_a_runnable():
+    graph = one_node(double)
+    assert [name for name in dir(Runnable) if not (name.startswith("_") or hasattr(graph, name))] == []

@@ -67,6 +67,7 @@ class AsRunnable(Executable):
     config_schema = _borrowed("config_schema")
     get_config_jsonschema = _borrowed("get_config_jsonschema")
     astream_log = _borrowed("astream_log")
+    get_prompts = _borrowed("get_prompts")
     _astream_events_v1_v2 = _borrowed("_astream_events_v1_v2")
 
     def astream_events(

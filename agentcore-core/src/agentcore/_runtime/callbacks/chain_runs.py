@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, BaseCallbackManager
@@ -28,11 +29,11 @@ class ChainRun:
         self._run: Any = None
 
     async def start(self, input: Any, run_id: Any = None) -> None:
-        for manager, shown in _audiences(self._manager, input, self._policy.process_inputs):
-            started = await self._tell(manager.on_chain_start, None, shown, name=self._name, run_id=run_id)
-            run_id = started.run_id
-            self._run = started
+        # The run exists before any handler is awaited, so that it can be ended if that is cancelled.
+        self._run = await self._tell(_only(self._manager, []).on_chain_start, None, input, run_id=run_id)
         self._run.handlers = self._manager.handlers
+        for manager, shown in _audiences(self._manager, input, self._policy.process_inputs):
+            await self._tell(manager.on_chain_start, None, shown, name=self._name, run_id=self._run.run_id)
 
     def child(self, tag: str | None = None) -> BaseCallbackManager:
         """The callbacks for what runs inside it. The tag is for its children, and not for theirs."""
@@ -50,9 +51,19 @@ class ChainRun:
             await self._tell(run.on_chain_end, shown)
 
     async def fail(self, error: BaseException) -> None:
-        """End it with an error or a pause, unless it never started."""
-        if self._run is not None:
-            await self._tell(self._run.on_chain_error, error)
+        """End it with an error or a pause."""
+        await self._tell(self._run.on_chain_error, error)
+
+    @asynccontextmanager
+    async def failing(self) -> AsyncIterator[None]:
+        """End it with the error, if the block raises one."""
+        try:
+            yield
+        except GeneratorExit:  # The coroutine is being collected, and cannot await.
+            raise
+        except BaseException as error:
+            await self.fail(error)
+            raise
 
     async def _tell(self, event: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         told = event(*arguments, **keywords)
@@ -68,11 +79,16 @@ def _audiences(manager: Any, value: Any, process: Callable[[Any], Any] | None) -
     except Exception:
         _logger.exception("A TracePolicy's function has failed, so tracers get the value as it is.")
         return [(manager, value)]
-    tracers = copy.copy(manager)
-    tracers.handlers = [handler for handler in manager.handlers if _is_tracer(handler)]
-    others = copy.copy(manager)
-    others.handlers = [handler for handler in manager.handlers if not _is_tracer(handler)]
-    return [(others, value), (tracers, recorded)]
+    tracers = [handler for handler in manager.handlers if _is_tracer(handler)]
+    others = [handler for handler in manager.handlers if not _is_tracer(handler)]
+    return [(_only(manager, tracers), recorded), (_only(manager, others), value)]
+
+
+def _only(manager: Any, handlers: list[BaseCallbackHandler]) -> Any:
+    """The manager, telling only these handlers. Its children still inherit all."""
+    narrowed = copy.copy(manager)
+    narrowed.handlers = handlers
+    return narrowed
 
 
 def _is_tracer(handler: BaseCallbackHandler) -> bool:

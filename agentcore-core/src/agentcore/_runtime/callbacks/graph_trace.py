@@ -88,7 +88,8 @@ class GraphTrace:
 
     async def _start(self, input: Any) -> None:
         if self._entry:
-            await self._entry.start(input, self._run_id)
+            async with self._entry.failing():
+                await self._entry.start(input, self._run_id)
         callbacks = self._entry.child() if self._entry else self._callbacks
         self._nodes = NodeRuns(self._graph, callbacks, is_async=self._is_async)
 

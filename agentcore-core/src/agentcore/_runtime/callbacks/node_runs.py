@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import copy
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
@@ -57,7 +57,8 @@ class NodeRuns:
         if router.is_runnable:
             return None, _enter(task, callbacks)
         router_run = ChainRun(callbacks, router.name)
-        await router_run.start(input)
+        async with router_run.failing():
+            await router_run.start(input)
         return router_run, _enter(task, router_run.child())
 
     async def _start(self, task: Task, input: Any) -> ChainRun:
@@ -161,17 +162,11 @@ def _traced(call: Callee, router: Router | None = None) -> Callee:
             values = [value if made else config for made, value in zip(call.providers, provided, strict=True)]
             positional = values[: len(values) - len(keywords)]
             named = dict(zip(keywords, values[len(positional) :], strict=True))
-            try:
+            async with own_run.failing() if own_run else nullcontext():
                 if is_async and call.coroutine_function:
                     result = await call.coroutine_function(input, *positional, **named)
                 else:
                     result = call.function(input, *positional, **named)
-            except GeneratorExit:  # It is being collected, and cannot await.
-                raise
-            except BaseException as error:
-                if own_run:
-                    await own_run.fail(error)
-                raise
             if own_run:
                 await own_run.end(result)
             return result
