@@ -89,3 +89,20 @@ def test_an_inner_graphs_tools_show_only_with_subgraphs(config, subgraphs):
     graph = builder.add_edge(START, "outer").compile()
     parts = graph.stream(calling(1), stream_mode="tools", subgraphs=subgraphs, version="v2")
     assert [part["data"]["event"] for part in parts] == ["tool-started", "tool-finished"] * subgraphs
+
+
+def test_two_streams_each_hear_of_a_call_once():
+    @langchain_tool
+    def track(order: int) -> str:
+        """Track an order."""
+        return "shipped"
+
+    inner = []
+
+    def outer(state):
+        inner.extend(graph_of(track).stream(state, stream_mode="tools"))
+
+    graph = StateGraph(MessagesState).add_node(outer).add_edge(START, "outer").compile()
+    chunks = [chunk for _, chunk in graph.stream(calling(1), stream_mode="tools", subgraphs=True)]
+    assert chunks == inner
+    assert [chunk["event"] for chunk in chunks] == ["tool-started", "tool-finished"]

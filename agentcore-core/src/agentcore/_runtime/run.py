@@ -135,7 +135,13 @@ class Run:
         """The callbacks for a node, with the handlers by which the run hears of what the node calls."""
         handlers = []
         for stream in self.streams + self.outer_streams() if self.place.host else self.streams:
-            handlers += stream.handlers()
+            if "messages" in stream.modes:
+                handlers.append(stream.token_handler())
+            if "tools" in stream.modes:
+                from agentcore._runtime.streams.langchain_tools import TOOL_HANDLER
+
+                if TOOL_HANDLER not in handlers:  # It tells all of the streams.
+                    handlers.append(TOOL_HANDLER)
         if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
             handlers += self._guards()
         if self.journal.saver is not None or self.terms.dependencies:  # A thread or an agent's turn counts.

@@ -61,7 +61,7 @@ class Stream:
         """A question has come, and the driver has yet to linger for it."""
         self.is_suspended = False
         """It has yielded a chunk, and is waiting for the consumer."""
-        self._handlers: list[Any] | None = None
+        self._token_handler: Any = None
 
     def attach(self, origin: str) -> bool:
         """Take on the run of that origin. Returns whether it is the first, which the consumer started."""
@@ -136,20 +136,13 @@ class Stream:
         while self.outbox:
             yield self.outbox.popleft()
 
-    def handlers(self) -> list[Any]:
-        """The callback handlers by which it hears of langchain-core's models and tools."""
-        if self._handlers is None:
-            handlers: list[Any] = []
-            if "messages" in self.modes:
-                from agentcore._runtime.streams.langchain_tokens import TokenHandler
+    def token_handler(self) -> Any:
+        """The callback handler that makes langchain-core's models stream their tokens here."""
+        if self._token_handler is None:
+            from agentcore._runtime.streams.langchain_tokens import TokenHandler
 
-                handlers.append(TokenHandler(self))
-            if "tools" in self.modes:
-                from agentcore._runtime.streams.langchain_tools import TOOL_HANDLER
-
-                handlers.append(TOOL_HANDLER)
-            self._handlers = handlers
-        return self._handlers
+            self._token_handler = TokenHandler(self)
+        return self._token_handler
 
 
 def _as_set(modes: str | Sequence[str]) -> set[str]:
