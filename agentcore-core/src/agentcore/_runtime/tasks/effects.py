@@ -128,7 +128,9 @@ class Effect:
         needs_fingerprint = arguments is not None and (is_side or not safe_to_repeat)
         self._fingerprint = fingerprint(arguments) if needs_fingerprint else ""
         # Coroutines beside the node's own reach their calls in any order, so there the arguments count.
-        label = f"{task.node.stored_name}|{key}|{self._fingerprint if is_side else ''}"
+        label = f"{task.node.stored_name}|{key}|"
+        if is_side and (safe_to_repeat or not _was_recorded_bare(task, label, self._fingerprint)):
+            label += self._fingerprint
         count = scope.count(label)
         self._action = action
         self._signature = (task.activation, label, self._fingerprint)
@@ -281,7 +283,7 @@ class Effect:
             if ask and (question := ask()):
                 raise GraphInterrupt([question])
             return False
-        if last.fingerprint != self._fingerprint and not self._is_safe:
+        if last.fingerprint not in (self._fingerprint, "") and not self._is_safe:
             raise ResumeError(
                 f"{self._key!r} was called here before, with other arguments, so neither its result nor a "
                 "second call would be right. Restore the earlier arguments, or start with a new input."
@@ -472,6 +474,16 @@ class Effect:
     def _derive_ids(self) -> _Ids:
         key = "" if self._is_safe else idempotency_key(self._branch)
         return _Ids(key, invocation_id(self._branch), invocation_id(self._task))
+
+
+def _was_recorded_bare(task: Task, label: str, fingerprint: str) -> bool:
+    """Whether version 1 of the journal has this call without its arguments, which it could not store."""
+
+    def has_next_call(label: str) -> bool:
+        branch = task.run.machine.branch(task, f"{label}|{scope_of(task).counted(label)}")
+        return bool(task.run.ledger.effects.get(branch.activation))
+
+    return not task.run.id_suffix and has_next_call(label) and not has_next_call(label + fingerprint)
 
 
 def class_and_text(error: Exception) -> bytes:
