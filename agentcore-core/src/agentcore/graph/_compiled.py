@@ -440,6 +440,10 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
     def _repr_mimebundle_(self, **options: object) -> dict[str, str | bytes]:
         return self.get_graph()._repr_mimebundle_(**options)
 
+    def __call__(self, input: Any, config: Config | None = None) -> Any:
+        """The same as `invoke`."""
+        return self.invoke(input, config)
+
     @cached_property
     def models(self) -> GraphModels:
         """The models that its nodes can call by name: its own, over those of the installed plugins."""

@@ -48,8 +48,6 @@ class AsRunnable(Executable):
                 runnable.register(AsRunnable)
             return type(self)
 
-    __or__ = _borrowed("__or__")
-    __ror__ = _borrowed("__ror__")
     pipe = _borrowed("pipe")
     pick = _borrowed("pick")
     assign = _borrowed("assign")
@@ -69,6 +67,12 @@ class AsRunnable(Executable):
     astream_log = _borrowed("astream_log")
     get_prompts = _borrowed("get_prompts")
     _astream_events_v1_v2 = _borrowed("_astream_events_v1_v2")
+
+    def __or__(self, following: Any) -> Any:
+        return _runnable_class("|").__or__(self, following)
+
+    def __ror__(self, preceding: Any) -> Any:
+        return _runnable_class("|").__ror__(self, preceding)
 
     def astream_events(
         self, input: Any, config: Config | None = None, *, version: Literal["v1", "v2"] = "v2", **options: Any
