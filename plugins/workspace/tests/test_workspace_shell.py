@@ -96,31 +96,49 @@ def test_a_repository_can_be_read_and_nothing_in_it_changed(project, shell):
     assert {path: path.read_bytes() for path in (project / ".git").rglob("*") if path.is_file()} == repository
 
 
+def as_the_user(project, script):
+    git = 'git() { command git -c user.name=Ada -c user.email=ada@example.com "$@"; }'
+    subprocess.run(["bash", "-ec", f"{git}; {script}"], cwd=project, check=True, capture_output=True)
+
+
 @pytest.mark.parametrize(
     "slip",
     [
         "git add .env",
-        "git add .env; git reset",
+        "git add .env; git commit -m Oops; git reset HEAD~; git reflog expire --expire=now --all",
         "git add .env; git commit -m Oops; git rm --cached .env; git commit -m Better",
         "git add .env; git commit -m Oops; git reset HEAD~",
         "git init lib; cd lib; cp ../.env .; git add .; git commit -m Oops; cd ..; "
         "git submodule add ./lib; git submodule absorbgitdirs",
     ],
-    ids=["staged", "unstaged", "removed", "reset", "submodule"],
+    ids=["staged", "abandoned", "removed", "reset", "submodule"],
 )
 def test_a_repository_that_holds_a_secret_is_hidden(project, shell, slip):
-    def run(script):
-        git = 'git() { command git -c user.name=Ada -c user.email=ada@example.com "$@"; }'
-        subprocess.run(["bash", "-ec", f"{git}; {script}"], cwd=project, check=True, capture_output=True)
-
     (project / ".env").write_text("hunter2")
     dump = "for each in . lib; do git -C $each cat-file --batch --batch-all-objects; done"
-    run("git init; git add src; git commit -m First")
+    as_the_user(project, "git init; git add src; git commit -m First")
     assert "First" in shell.run(dump)
-    run(slip)
+    as_the_user(project, slip)
     seen = shell.run(dump)
     assert "hunter2" not in seen
     assert seen.endswith("[.git is hidden, since it holds the hidden file .env.]")
+
+
+def test_a_secret_that_was_only_staged_is_unreadable_after_it_is_gone(project, shell):
+    (project / ".env").write_text("hunter2")
+    as_the_user(project, "git init; git add src; git commit -m First; git add .env; git reset; rm .env")
+    dump = "git log --oneline; git cat-file --batch --batch-all-objects"
+    seen = shell.run(dump)
+    assert "First" in seen
+    assert "hunter2" not in seen
+
+    ids = "git cat-file --batch-all-objects --batch-check='%(objectname)'"
+    as_the_user(project, f"{ids} | git pack-objects .git/objects/pack/pack")
+    seen = shell.run(dump)
+    assert "hunter2" not in seen
+    assert seen.endswith("`git gc --prune=now` removes those.]")
+    as_the_user(project, "git gc --prune=now")
+    assert "First" in shell.run(dump)
 
 
 def test_a_protected_file_that_a_command_makes_is_renamed(project, shell):

@@ -1,91 +1,89 @@
-"""Tells whether a git repository holds a hidden file, which `git show` would give to a command."""
+"""Finds what a git repository holds of hidden files, which `git show` would give to a command."""
 
 from __future__ import annotations
 
 import os
 import posixpath
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from dulwich.objects import Blob
-
-from agentcore_workspace._folder import Access, Entry, Folder, shown
+from agentcore_workspace._folder import Entry, Folder, shown
 from agentcore_workspace._sandbox import bare_system
 
-_LIST_REACHABLE = ("rev-list", "--objects", "--all", "--reflog", "--indexed-objects", "--missing=allow-any")
-_LIST_ALL = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+_LIST_ALL = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objecttype) %(objectname)")
+_LIST_NAMED = ("rev-list", "--objects", "--indexed-objects", "--missing=allow-any", "--stdin")
 _MAX_SECONDS = 20
+_MAX_LEFTOVERS = 500
+"""Each takes a mount of the sandbox."""
 
 
-class _Contents(NamedTuple):
-    """What a search of a repository has found."""
+class Verdict(NamedTuple):
+    """What a command may not read of a repository."""
 
-    secret: str
-    """The path of a hidden file in its history or its index, or else empty."""
-    nameless: frozenset[str]
-    """The ids of its objects that nothing leads to, such as a file that was staged and then reset."""
+    reason: str = ""
+    """Why it may read nothing of it, or else empty."""
+    leftovers: tuple[Path, ...] = ()
+    """The files of contents that have no name, as after `git add` and `git reset`. Any may be a secret."""
 
 
-def why_unsafe(entry: Entry, entries: Sequence[Entry], folder: Folder, bubblewrap: str) -> str:
-    """Why a command may not read the entry, if it is a .git with a hidden file in it or in a submodule."""
-    if not (entry.is_git and entry.is_folder):
-        return ""
+def examine(entry: Entry, folder: Folder, bubblewrap: str) -> Verdict:
+    """The verdict on a .git and its submodules."""
     git = folder.root / entry.path
     work_tree = posixpath.dirname(entry.path)
+    leftovers: tuple[Path, ...] = ()
     for objects in (*git.glob("objects"), *git.glob("modules/**/objects")):
-        contents = _search(objects.parent, _last_changes(objects), work_tree, folder, bubblewrap)
-        if contents is None:
-            return "git could not search it for secrets"
-        if secret := contents.secret or _hidden_file_among(contents.nameless, entries, folder):
-            return f"it holds the hidden file {shown(secret)}"
-    return ""
+        verdict = _search(objects.parent, _last_changes(objects), work_tree, folder, bubblewrap)
+        if verdict.reason:
+            return verdict
+        leftovers += verdict.leftovers
+    return Verdict(leftovers=leftovers)
 
 
 def _last_changes(objects: Path) -> tuple[int, ...]:
-    """Times that differ once a repository has a new object."""
-    return tuple(each.lstat().st_mtime_ns for each in sorted(objects.glob("*")))
+    """Times that differ once a repository has a new object, or has staged another."""
+    changing = (*sorted(objects.glob("*")), *objects.parent.glob("index"))
+    return tuple(each.lstat().st_mtime_ns for each in changing)
 
 
 @lru_cache(maxsize=256)
 def _search(
     repository: Path, last_changes: tuple[int, ...], work_tree: str, folder: Folder, bubblewrap: str
-) -> _Contents | None:
-    """Go through all of a repository's objects, if git can. `last_changes` is only the cache's key."""
+) -> Verdict:
+    """Go through all of a repository's objects. `last_changes` is only the cache's key."""
     try:
-        reachable = [line.partition(" ") for line in _git(repository, bubblewrap, _LIST_REACHABLE)]
-        every_id = _git(repository, bubblewrap, _LIST_ALL)
+        objects = [line.split() for line in _git(repository, bubblewrap, _LIST_ALL)]
+        commits = (id for kind, id in objects if kind == "commit")  # Also those that no branch leads to.
+        named = [line.partition(" ") for line in _git(repository, bubblewrap, _LIST_NAMED, commits)]
     except subprocess.SubprocessError:
-        return None
-    paths = {posixpath.join(work_tree, path) for _, _, path in reachable if path}
-    nameless = frozenset(every_id).difference(id for id, _, _ in reachable)
-    return _Contents(min(filter(folder.hides, paths), default=""), nameless)
+        return Verdict("git could not search it for secrets")
+    paths = {posixpath.join(work_tree, path) for _, _, path in named if path}
+    if secret := min(filter(folder.hides, paths), default=""):
+        return Verdict(f"it holds the hidden file {shown(secret)}")
+    nameless = {id for kind, id in objects if kind == "blob"}.difference(id for id, _, _ in named)
+    leftovers = tuple(repository / "objects" / id[:2] / id[2:] for id in nameless)
+    are_loose = len(leftovers) <= _MAX_LEFTOVERS and all(map(Path.is_file, leftovers))
+    if not are_loose or _is_any_packed(repository, nameless):
+        return Verdict("it holds files that were only ever staged. `git gc --prune=now` removes those")
+    return Verdict(leftovers=leftovers)
 
 
-def _git(repository: Path, bubblewrap: str, arguments: Sequence[str]) -> list[str]:
+def _is_any_packed(repository: Path, ids: set[str]) -> bool:
+    """Whether a pack has one of the objects too. A pack's index holds each of its ids as bytes."""
+    indexes = (file.read_bytes() for file in repository.glob("objects/pack/*.idx") if ids)
+    return any(bytes.fromhex(id) in index for index in indexes for id in ids)
+
+
+def _git(repository: Path, bubblewrap: str, arguments: Sequence[str], input: Iterable[str] = ()) -> list[str]:
     """The lines that git prints. It runs what a repository's settings say, so it gets a sandbox too."""
     sandbox = [bubblewrap, *bare_system(), "--ro-bind", str(repository), "/repository"]
     output = subprocess.check_output(
         [*sandbox, "git", "--git-dir=/repository", "--work-tree=/tmp", *arguments],
         env={"PATH": "/usr/local/bin:/usr/bin:/bin"},
-        stdin=subprocess.DEVNULL,
+        input="\n".join(input).encode(),
         stderr=subprocess.DEVNULL,
         timeout=_MAX_SECONDS,
     )
     return list(map(os.fsdecode, output.splitlines()))
-
-
-def _hidden_file_among(ids: frozenset[str], entries: Sequence[Entry], folder: Folder) -> str:
-    """The path of a hidden file whose content is one of these objects, or else empty."""
-    if not ids:
-        return ""
-    for entry in entries:
-        if entry.access is Access.NONE and entry.status.st_size and folder.hides(entry.path):
-            with suppress(OSError):
-                content = folder.disk.read(entry.path)
-                if content and content.data and Blob.from_string(content.data).id.decode() in ids:
-                    return entry.path
-    return ""

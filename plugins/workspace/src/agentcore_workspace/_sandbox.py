@@ -53,9 +53,13 @@ def _shown_if_there(path: str) -> Sequence[str]:
 
 
 def sandbox_options(
-    folder: Folder, entries: Sequence[Entry], read_only: Sequence[Path], empty_file: str
+    folder: Folder,
+    entries: Sequence[Entry],
+    read_only: Sequence[Path],
+    unreadable: Sequence[Path],
+    empty_file: str,
 ) -> Iterator[str]:
-    """The options for a command in the folder, which has these entries."""
+    """The options for a command in a folder with these entries. The `unreadable` files are in a .git."""
     root = folder.root
     yield from bare_system()
     guarded = [entry for entry in entries if _needs_mount(entry)]
@@ -66,6 +70,8 @@ def sandbox_options(
         mounts[path] = ["--ro-bind" if is_frozen else "--bind", str(path), str(path)]
     for entry in guarded:
         mounts[root / entry.path] = list(_guard(root / entry.path, entry, empty_file))
+    for file in unreadable:
+        mounts[file] = ["--ro-bind", "/dev/null", str(file)]
     for _, options in sorted(mounts.items()):  # A later mount goes on top of an earlier one.
         yield from options
     yield from ("--remount-ro", "/", "--chdir", str(root))

@@ -14,7 +14,7 @@ from agentcore import ToolContext, ToolError
 from agentcore_workspace import _process
 from agentcore_workspace._disk import explained
 from agentcore_workspace._folder import Access, Entry, Folder, shown
-from agentcore_workspace._history import why_unsafe
+from agentcore_workspace._history import Verdict, examine
 from agentcore_workspace._record import Record, call_key
 from agentcore_workspace._sandbox import disarm, sandbox_options
 from agentcore_workspace._snapshots import Snapshot, state_of
@@ -79,11 +79,13 @@ class Shell:
 
     def _run(self, command: str, entries: Sequence[Entry], call: ToolContext[Any]) -> str:
         arguments = _process.shell_arguments(command)
-        unsafe = self._unsafe_repositories(entries)
+        verdicts = self._verdicts_on_repositories(entries)
+        unsafe = {path: verdict.reason for path, verdict in verdicts.items() if verdict.reason}
+        leftovers = [file for verdict in verdicts.values() for file in verdict.leftovers]
         entries = [each._replace(access=Access.NONE) if each.path in unsafe else each for each in entries]
         with tempfile.NamedTemporaryFile() as empty_file:
             if self.bubblewrap:
-                options = sandbox_options(self.folder, entries, self.read_only, empty_file.name)
+                options = sandbox_options(self.folder, entries, self.read_only, leftovers, empty_file.name)
                 arguments = [self.bubblewrap, *options, *arguments]
             output = _process.run(
                 arguments,
@@ -98,12 +100,12 @@ class Shell:
         notes = [f"[{shown(path)} is hidden, since {why}.]" for path, why in unsafe.items()]
         return "\n".join([output, *notes])
 
-    def _unsafe_repositories(self, entries: Sequence[Entry]) -> dict[str, str]:
-        """The path of each .git that the sandbox must hide, with the reason."""
+    def _verdicts_on_repositories(self, entries: Sequence[Entry]) -> dict[str, Verdict]:
+        """By the path of each .git, what the sandbox must hide of it."""
         if not self.bubblewrap:
             return {}
-        reasons = ((each.path, why_unsafe(each, entries, self.folder, self.bubblewrap)) for each in entries)
-        return {path: why for path, why in reasons if why}
+        repositories = (each for each in entries if each.is_git and each.is_folder)
+        return {each.path: examine(each, self.folder, self.bubblewrap) for each in repositories}
 
     def _settle(self, before: Sequence[Entry]) -> tuple[list[str], list[Entry]]:
         """Disarm what a sandboxed command has left. Returns notes of that, and the folder's entries."""
