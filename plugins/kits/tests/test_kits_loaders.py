@@ -191,6 +191,17 @@ def edit_archive(source, target, member, *replacements):
             new.writestr(name, data)
 
 
+def write_docx_with_footnote(folder):
+    reference = 'Drinks at $5</w:t><w:footnoteReference w:id="2"/><w:t>'
+    edit_archive(folder / "fees.docx", folder / "note.docx", "word/document.xml", ("Drinks", reference))
+    with zipfile.ZipFile(folder / "note.docx", "a") as archive:
+        archive.writestr(
+            "word/footnotes.xml",
+            '<w:footnotes xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main">'
+            '<w:footnote w:id="2"><w:p><w:r><w:t>With tax.</w:t></w:r></w:p></w:footnote></w:footnotes>',
+        )
+
+
 def write_files_that_point_elsewhere(folder, address, secret):
     (folder / "pointing.html").write_text(
         f'<!DOCTYPE html [<!ENTITY x SYSTEM "{secret}">]><link rel=stylesheet href="{address}">'
@@ -230,6 +241,7 @@ def folder(tmp_path_factory, server):
     folder = tmp_path_factory.mktemp("handbook")
     write_pdf(folder / "fees.pdf")
     write_docx(folder / "fees.docx")
+    write_docx_with_footnote(folder)
     write_xlsx(folder / "fees.xlsx")
     write_pptx(folder / "fees.pptx")
     (folder / "fees.html").write_text(
@@ -347,6 +359,12 @@ def test_a_slide_gives_its_groups_charts_and_notes(catalog):
         "Notes: Speak slowly.\n"
     )
     assert catalog.read("fees.pptx", "Fees").heading == "Slide 1 > Fees"
+
+
+def test_a_word_files_footnote_has_its_mark_and_its_text(catalog):
+    text = catalog.read("note.docx").text
+    assert "Drinks at $5^[1]^" in text
+    assert text.endswith("1. With tax.\n")
 
 
 def test_word_files_and_pages_are_cut_at_their_headings(catalog):

@@ -98,6 +98,7 @@ class Converter:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            start_new_session=True,  # A Ctrl-C for the program must not look like a file's crash.
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would reserve memory for each core.
         )
         assert self._process.stdin and self._process.stdout
