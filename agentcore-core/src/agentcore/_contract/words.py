@@ -37,7 +37,7 @@ def search_words(text: str) -> list[str]:
         return re.findall(r"\w+", text.lower())
     decomposed = unicodedata.normalize("NFKD", text).casefold()
     folded = unicodedata.normalize("NFC", _OPTIONAL_MARK.sub("", decomposed))
-    words = []
+    words: list[str] = []
     for found in _word_pattern().finditer(folded):
         word = found[0]
         if found["unspaced"] and len(word) > 1:
