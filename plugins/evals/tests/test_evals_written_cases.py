@@ -343,6 +343,6 @@ def test_a_file_of_version_1_runs():
 
 def test_a_limit_may_be_in_quotes(tmp_path):
     path = tmp_path / "cases.yaml"
-    path.write_text(START + '        expect: {max_steps: "3", max_cost: "0.05"}')
+    path.write_text('version: "1"\n' + START + '        expect: {max_steps: "3", max_cost: "0.05"}')
     [case] = load_cases(path)
     assert (case.turns[0].expect.max_steps, case.turns[0].expect.max_cost) == (3, 0.05)

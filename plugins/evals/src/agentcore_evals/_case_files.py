@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from agentcore import ChatAgent, SettingError
 from agentcore.text import decode
 from agentcore_evals._cases import (
+    MAY_BE_QUOTED,
     CallPattern,
     Case,
     CaseSettings,
@@ -47,7 +48,7 @@ def _known_version(version: int) -> int:
 
 
 class _CaseFile(Part):
-    version: Annotated[int, AfterValidator(_known_version)] = FORMAT_VERSION
+    version: Annotated[int, MAY_BE_QUOTED, AfterValidator(_known_version)] = FORMAT_VERSION
     defaults: CaseSettings = CaseSettings()
     cases: Annotated[list[Case], Field(min_length=1)]
 

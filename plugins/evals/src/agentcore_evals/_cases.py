@@ -87,7 +87,7 @@ def _unquoted(value: object) -> object:
     return float(value) if "." in value else int(value)
 
 
-_QUOTED = BeforeValidator(_unquoted)
+MAY_BE_QUOTED = BeforeValidator(_unquoted)
 
 
 class Part(BaseModel):
@@ -188,9 +188,9 @@ class Expectation(Part):
     """An earlier answer, which may be put in other words."""
     output: JsonValue = None
     agent: Text | None = None
-    max_cost: Annotated[float, Field(ge=0), _QUOTED] | None = None
-    max_tokens: Annotated[int, Field(ge=0), _QUOTED] | None = None
-    max_steps: Annotated[int, Field(ge=0), _QUOTED] | None = None
+    max_cost: Annotated[float, Field(ge=0), MAY_BE_QUOTED] | None = None
+    max_tokens: Annotated[int, Field(ge=0), MAY_BE_QUOTED] | None = None
+    max_steps: Annotated[int, Field(ge=0), MAY_BE_QUOTED] | None = None
     rubric: Text | None = None
     check: Annotated[Any, AfterValidator(_function)] = None
 
