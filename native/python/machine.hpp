@@ -39,7 +39,7 @@ class Machine final : Host<Value> {
   void drive(int placement, bool is_async, py::handle outbox);
   void ignore_waits() { kernel_.ignore_waits(); }
   void begin(Value input) { kernel_.begin(std::move(input)); }
-  void fork(bool stops_again) { kernel_.fork(stops_again); }
+  void fork(bool stops_again) { kernel_.fork(stops_again, /*keeps_recalled=*/true); }
   void skip_sends(std::uint32_t count) { kernel_.skip_sends(count); }
   void reenter() { kernel_.reenter(); }
   void restore_reentry(std::uint64_t ids_from, std::uint64_t made_at) {

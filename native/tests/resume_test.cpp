@@ -156,6 +156,28 @@ TEST(each_fork_of_an_older_checkpoint_is_new_work) {
   CHECK(first != original && second != original && first != second);
 }
 
+TEST(a_reentered_step_keeps_its_tasks_and_leads_to_new_work) {
+  Flow flow{{"a", "call", "pay"}};
+  History history;
+  std::vector<Id> payments;
+  const Driver* running = nullptr;
+  flow.on("pay", [&](Job& task) { payments.push_back(running->run.activation(task)); });
+  Driver first(flow, history);
+  running = &first;
+  first.start();
+
+  Driver driver(flow, history, 2);
+  running = &driver;
+  const Id id = driver.run.task_id(driver.task("call"));
+  const Id activation = driver.run.activation(driver.task("call"));
+  driver.run.reenter();
+  CHECK_EQ(history.back().source, Source::kFork);
+  CHECK(driver.run.task_id(driver.task("call")) == id);
+  CHECK(driver.run.activation(driver.task("call")) == activation);
+  CHECK_EQ(driver.run.advance(), Stop::kDone);
+  CHECK(payments.size() == 2 && payments[0] != payments[1]);
+}
+
 TEST(every_task_of_a_run_has_an_activation_of_its_own) {
   Flow flow{{"a", "a"}, {"b"}};
   flow.sends("b", {{"a", "1"}, {"a", "1"}});

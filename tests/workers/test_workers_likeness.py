@@ -5,6 +5,8 @@ import pytest
 pytest.importorskip("langgraph", reason="The random graphs are those of the differential test.")
 
 from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.graph import START, StateGraph
+from agentcore.types import Command, interrupt
 
 from .likeness import compare
 from .threads import ThreadRuntime
@@ -24,3 +26,26 @@ def test_random_graphs_and_scripts(tmp_path, stutters):
             compared += compare(seed, dispatch, shares_memory=True)
             runtime.join()
     assert compared > 60
+
+
+def test_workers_go_back_to_a_subgraphs_checkpoint(tmp_path):
+    paid = []
+    child = StateGraph(dict).add_sequence(
+        [
+            ("pay", lambda state, runtime: runtime.effect("pay", lambda: paid.append(17))),
+            ("ask", lambda state: {"answer": interrupt("Go on?")}),
+        ]
+    )
+    builder = StateGraph(dict).add_node("child", child.add_edge(START, "pay").compile())
+    thread = {"configurable": {"thread_id": "1"}}
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        runtime = ThreadRuntime()
+        graph = runtime.serve(builder.add_edge(START, "child").compile(saver))
+        graph.invoke({}, thread)
+        asked = graph.get_state(thread, subgraphs=True).tasks[0].state.config
+        graph.invoke(Command(resume="first"), thread)
+
+        assert [question.value for question in graph.invoke(None, asked)["__interrupt__"]] == ["Go on?"]
+        assert graph.invoke(Command(resume="second"), thread) == {"answer": "second"}
+        runtime.join()
+    assert paid == [17]

@@ -105,7 +105,8 @@ class Machine:
     def drive(self, placement: int, is_async: bool, outbox: Sized | None, /) -> None:
         """`advance` yields whenever it finds something in the outbox."""
     def begin(self, input: Any, /) -> None: ...
-    def fork(self, stops_again: bool, /) -> None: ...
+    def fork(self, stops_again: bool, /) -> None:
+        """Start a new branch. The tasks that have been recalled stay finished."""
     def reenter(self) -> None:
         """Fork inside the planned step, whose tasks keep their ids, their activations and their results."""
     def restore_reentry(self, ids_from: int, made_at: int, /) -> None:

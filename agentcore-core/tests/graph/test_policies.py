@@ -176,3 +176,14 @@ def test_a_step_timeout_stops_the_run(driver):
     with pytest.raises((TimeoutError, asyncio.TimeoutError), match="node did not finish"):
         driver.invoke(graph, {})
     release.set()
+
+
+@pytest.mark.parametrize("name", ["__default_error_handler__", "__error_handler__pay"])
+def test_a_node_cannot_take_the_name_of_an_error_handler(name):
+    def nothing(state):
+        return None
+
+    builder = StateGraph(dict).set_node_defaults(error_handler=nothing)
+    builder.add_node("pay", nothing, error_handler=nothing).add_node(name, nothing).add_edge(START, "pay")
+    with pytest.raises(ValueError, match=name):
+        builder.compile()

@@ -4,10 +4,12 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import InvalidUpdateError, ResumeError
-from agentcore.graph import START, StateGraph
+from agentcore.graph import START, MessagesState, StateGraph
+from agentcore.prebuilt import ToolNode
 from agentcore.types import Command, Send, interrupt
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -228,6 +230,34 @@ def test_a_subgraph_that_an_effect_calls_can_be_read_and_gone_back_to(bank):
     graph.invoke(None, state.config)
     assert graph.invoke(Command(resume="second"), THREAD) == {"log": ["before", "second"]}
     assert bank.paid == ["before"]
+
+
+@pytest.mark.parametrize("is_persistent", [None, True])
+def test_going_back_into_a_tools_subgraph_leaves_the_other_tool_calls_done(driver, tmp_path, is_persistent):
+    child = chain(ask, checkpointer=is_persistent)
+    paid = []
+
+    def pay() -> str:
+        """Pay the bill."""
+        paid.append(17)
+        return "paid"
+
+    def research() -> str:
+        """Ask around."""
+        return child.invoke({"log": []})["log"][-1]
+
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode([pay, research])).add_edge(START, "tools")
+    graph = builder.compile(f"sqlite:{tmp_path / 'threads.db'}")
+    calls = [{"id": name, "name": name, "args": {}} for name in ("pay", "research")]
+    driver.invoke(graph, {"messages": [AIMessage("", tool_calls=calls)]}, THREAD)
+    asked = innermost(graph).config
+    driver.invoke(graph, Command(resume="first"), THREAD)
+
+    assert questions(driver.invoke(graph, None, asked)) == ["Go on?"]
+    _, *replies = driver.invoke(graph, Command(resume="second"), THREAD)["messages"]
+    assert [reply.content for reply in replies] == ["paid", "second"]
+    assert paid == [17]
+    graph.checkpointer.close()
 
 
 def test_an_unsafe_effect_that_has_never_paused_is_not_run_again_to_reach_its_subgraph():

@@ -139,10 +139,12 @@ class Run {
     make_checkpoint(Source::kInput, next_lineage());
   }
 
-  // Starts a new branch of history, with the same values and the same work to do. Recalled tasks stay done.
-  // With `stops_again`, a breakpoint before its step holds once more.
-  void fork(bool stops_again = false) {
+  // Starts a new branch of history, with the same values and the same work to do.
+  // With `stops_again`, a breakpoint before its step holds once more. Recalled tasks run again, unless it
+  // `keeps_recalled`, as it must for those whose writes an edit has already applied.
+  void fork(bool stops_again = false, bool keeps_recalled = false) {
     resumed_ &= !stops_again;
+    if (!keeps_recalled) plan();
     announce_checkpoint(Source::kFork, edited_lineage());
   }
 
