@@ -67,7 +67,7 @@ def _reported(thread: Thread, key: str, value: Any) -> Any:
 
 
 def _task_json(served: Served, thread: Thread, task: PregelTask) -> Json:
-    inner = task.state
+    inner = None if served.agent else task.state  # What an agent's tools call is not for its clients.
     return {
         "id": task.id,
         "name": task.name,
