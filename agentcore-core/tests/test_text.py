@@ -39,9 +39,8 @@ def test_valid_utf_8_is_never_read_as_anything_else():
         random.Random(0).randbytes(200).replace(b"\0", b""),
         "Пароль меняют каждый месяц.".encode("cp1251"),
         "返品は一週間以内。".encode("cp932"),
-        "Hello".encode("utf-16-le"),
     ],
-    ids=["zeros", "late zero", "gzip", "random", "cp1251", "cp932", "no BOM"],
+    ids=["zeros", "late zero", "gzip", "random", "cp1251", "cp932"],
 )
 def test_binary_data_and_other_encodings_are_refused(data):
     with pytest.raises(UnicodeDecodeError):
@@ -50,3 +49,11 @@ def test_binary_data_and_other_encodings_are_refused(data):
 
 def test_bad_bytes_can_be_replaced():
     assert decode("Un café, s'il vous plaît".encode()[:-2], "replace") == "Un café, s'il vous pla\ufffd"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "text", ["Hello", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "こんにちは 世界\n"]
+)
+def test_utf_16_needs_no_bom(text, encoding):
+    assert decode(text.encode(encoding)) == text

@@ -16,7 +16,9 @@ _MAX_PARTS = 1000
 _MAX_DEPTH = 16
 # Keys are kept in hidden files, and in files of other kinds, such as prod.env and id_rsa.
 _SUFFIXES = (".md", ".txt", ".prompt", ".jinja", ".jinja2", ".j2", ".json", ".yaml", ".yml")
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_SELF_EVIDENT = ["utf_8", "utf_32", "utf_16"]
+_GUESSED = ["cp1252"]
+_GUESSED_WITH_ZEROS = ["utf_16_le", "utf_16_be"]
 _MAX_CHAOS = 0.2
 
 
@@ -34,13 +36,19 @@ def read_text(file: Resource, source: str) -> str:
         data = stream.read(MAX_SIZE + 1)
     if len(data) > MAX_SIZE:
         raise PromptError(TOO_LARGE, source)
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
+    encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
+    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
+    fitting = [
+        match
+        for match in matches
+        if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
+    ]
+    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
+    if best is None:
         raise PromptError(
             "This is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.", source
         )
-    return "\n".join(split_lines(str(match).lstrip("\ufeff").removesuffix("\x1a")))
+    return "\n".join(split_lines(str(best).lstrip("\ufeff").removesuffix("\x1a")))
 
 
 def split_lines(text: str) -> list[str]:

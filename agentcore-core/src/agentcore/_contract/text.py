@@ -1,12 +1,15 @@
-"""Reads text as people save it: UTF-8, Windows-1252, or UTF-16 or UTF-32 with a BOM."""
+"""Reads text as people save it: UTF-8, Windows-1252, UTF-16, or UTF-32 with a BOM."""
 
 from __future__ import annotations
 
 import codecs
 import math
 
-# In order of preference. With more code pages to choose from, short Western texts are taken for others.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+# With more code pages to choose from, short Western texts are taken for others.
+_SELF_EVIDENT = ["utf_8", "utf_32", "utf_16"]
+"""Bytes that are valid in one of these are in it. The last two need a BOM."""
+_GUESSED = ["cp1252"]
+_GUESSED_WITH_ZEROS = ["utf_16_le", "utf_16_be"]
 _MAX_CHAOS = 0.2
 """charset-normalizer's usual limit for how garbled a text may look."""
 
@@ -28,7 +31,7 @@ def decode(data: bytes, errors: str = "strict") -> str:
     text = data.decode(encoding, errors)
     if errors == "strict" and "\0" in text:
         zero = data.index(0)
-        raise UnicodeDecodeError(encoding, data, zero, zero + 1, "binary data, or UTF-16 without a BOM")
+        raise UnicodeDecodeError(encoding, data, zero, zero + 1, "binary data")
     return text.lstrip("\ufeff")
 
 
@@ -36,9 +39,13 @@ def detect_encoding(data: bytes) -> str:
     """Return the codec of a whole file's bytes. It is "utf-8" if none fits."""
     from charset_normalizer import from_bytes
 
+    encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
+    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
+    fitting = [
+        match
+        for match in matches
+        if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
+    ]
     # The library's own ranking puts Windows-1252 above valid UTF-8 that has many symbols, such as code.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MAX_CHAOS):
-        return "utf-8"
-    return codecs.lookup(match.encoding).name
+    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
+    return codecs.lookup(best.encoding).name if best else "utf-8"
