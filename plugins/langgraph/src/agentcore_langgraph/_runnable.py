@@ -79,7 +79,7 @@ class RunnableCallable(Runnable[Any, Any]):
         return await result.ainvoke(input, config) if self._is_next(result) else result
 
     def _is_next(self, result: object) -> bool:
-        return self.recurse and isinstance(result, Runnable)
+        return self.recurse and hasattr(result, "invoke") and isinstance(result, Runnable)
 
     def _tagged(self, config: RunnableConfig | None) -> RunnableConfig | None:
         return merge_configs(config, {"tags": list(self.tags)}) if self.tags else config

@@ -160,7 +160,14 @@ def advance_knowledge(old: Encoded, value: KnowledgeBase) -> tuple[Encoded, Chan
 
 def difference(old: bytes, new: bytes) -> list[Any]:
     """The splices that make one encoding from another."""
-    if len(old) < LARGE or (old_header := list_header_in(old)) == (header := list_header_in(new)):
+    old_header = list_header_in(old)
+    header = list_header_in(new)
+    if old_header == header:
+        return splices(old, new)
+    if old_header and header and new.startswith(old[len(old_header) :], len(header)):  # The list has grown.
+        end = len(old) - len(old_header) + len(header)
+        return [0, len(old_header), header, end, 0, new[end:]]
+    if len(old) < LARGE:
         return splices(old, new)
     # A common start is skipped at once. Behind another length, all of it would be indexed and searched.
     items = splices(old[len(old_header) :], new[len(header) :])

@@ -28,6 +28,8 @@ from agentcore._kernel import KnowledgeBase
 from agentcore._types.controls import Send
 from agentcore.errors import JournalError, UnstorableValueError
 
+WORTH_ABRIDGING = 2048
+"""Beside a smaller state, a value is stored whole: looking for a likeness would cost more than it saves."""
 _REMOVAL = b""
 
 
@@ -130,6 +132,9 @@ class Image:
                 delta[key] = change
         return delta
 
+    def has_any(self, keys: Iterable[str]) -> bool:
+        return not self._keys.keys().isdisjoint(keys)
+
     def remove(self, keys: Iterable[str]) -> dict[str, Change]:
         """Drop those of the keys that it has, and return the delta."""
         delta: dict[str, Change] = {key: _REMOVAL for key in sorted(keys) if key in self._keys}
@@ -161,7 +166,7 @@ class Image:
         Nodes return old values with a little added, and pass the state on to Sends and subgraphs. Stored
         whole, those would make a log grow with the square of its steps.
         """
-        if self.size < WORTH_SPLICING:
+        if self.size < WORTH_ABRIDGING:
             return value
         if type(value) is Send:
             return replace(value, arg=self.abridge(value.arg))

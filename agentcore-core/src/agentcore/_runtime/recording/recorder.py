@@ -19,8 +19,8 @@ from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.resumptions import STOPS_KEY
 from agentcore._journal.log.whole_results import result_draft
 from agentcore._journal.values.codec import encode, encode_snapshot
-from agentcore._journal.values.deltas import LARGE, WORTH_SPLICING
-from agentcore._journal.values.images import Image
+from agentcore._journal.values.deltas import LARGE
+from agentcore._journal.values.images import WORTH_ABRIDGING, Image
 from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
 from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
 from agentcore._runtime.run_keys import saved_controls, saved_outcome, saved_state
@@ -314,7 +314,7 @@ class Recorder:
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
         delta = image.update(saved_state(values, self._run_keys) if self._run_keys else values, self._base)
-        if step_keys := self._blueprint.step_keys:
+        if (step_keys := self._blueprint.step_keys) and image.has_any(step_keys):
             delta |= image.remove(step_keys - self._machine.read(self._blueprint.stored_view, False).keys())
         is_snapshot = not self._saved_ordinal or image.needs_snapshot()
         if is_snapshot:
@@ -375,7 +375,7 @@ class Recorder:
 
     def _abridged(self, fields: _Fields) -> _Fields:
         """A task's entry, with the large values that the state has too given by reference."""
-        if self.image.size < WORTH_SPLICING:
+        if self.image.size < WORTH_ABRIDGING:
             return fields
         task = TaskEntry(*fields)
         if task.status != "done":
