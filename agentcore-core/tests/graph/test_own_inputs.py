@@ -100,7 +100,8 @@ STATES_SEEN = [state_at(n) for step in range(STEPS) for n in (step, step + 1)]
 def outline(config):
     """All of a config that is the same in every run, in its order."""
     metadata = {**config["metadata"], "langgraph_checkpoint_ns": None}
-    return repr({**config, "metadata": metadata, "configurable": list(config["configurable"])})
+    comparable = {"callbacks": type(config["callbacks"]), "configurable": list(config["configurable"])}
+    return repr({**config, "metadata": metadata, **comparable})
 
 
 @any_change
