@@ -18,7 +18,7 @@ from ._formats import TEXT_FORMATS, Content, parse_parts, text_of
 from ._records import KnowledgeError, Part
 
 # Raise this when our loaders would give another text, so that unchanged files are read again.
-_LOADERS_REVISION = 1
+_LOADERS_REVISION = 2
 _ZIP = b"PK\x03\x04"
 _PDF = b"%PDF"
 _MAX_PLACES_NAMED = 10

@@ -16,6 +16,7 @@ from .grids import sheet_markdown
 _DELIMITERS = "\t;,|"  # In a tie the first wins: beside semicolons, a comma is a decimal one.
 _EXCELS_HINT = re.compile(r'"?sep=(?P<delimiter>.)"?\n', re.I)
 _CODE_FENCE = re.compile(r"```\w*\n(?P<code>.*)```\n", re.S)  # As it is copied from a chat.
+_ONE_COLUMN_OF_DECIMALS = re.compile(r"[^,\t|\n]+\n(?:-?[\d.]+(?:,\d+)?[^.,\t|\d\n]{0,4}\n)+")
 _SAMPLE_ROWS = 200
 
 
@@ -27,6 +28,8 @@ def load(data: bytes) -> str:
     if hint := _EXCELS_HINT.match(text):
         text = text[hint.end() :]
         delimiter = hint["delimiter"]
+    elif _ONE_COLUMN_OF_DECIMALS.fullmatch(text):
+        delimiter = ";"
     else:
         delimiter = max(_DELIMITERS, key=lambda each: _even_rows(text, each))
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)

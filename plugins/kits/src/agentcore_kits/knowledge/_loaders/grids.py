@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise, zip_longest
 
 Row = list[str]
+
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def table_markdown(rows: Iterable[Sequence[str]]) -> str:
@@ -19,8 +22,11 @@ def sheet_markdown(rows: Iterable[Sequence[str]]) -> str:
     return "\n\n".join(map(_table, _tables_of(_tidied(rows))))
 
 
-def has_digit(row: Iterable[str]) -> bool:
-    return any(map(str.isdigit, "".join(row)))
+def has_figures(row: Sequence[str]) -> bool:
+    """Whether a row has numbers, other than a run of years that name its columns."""
+    years = [int(cell) for cell in row if _YEAR.fullmatch(cell)]
+    is_run = len(years) > 1 and all(abs(one - other) == 1 for one, other in pairwise(years))
+    return any(map(str.isdigit, "".join(cell for cell in row if not (is_run and _YEAR.fullmatch(cell)))))
 
 
 def _tidied(rows: Iterable[Sequence[str]]) -> list[Row]:
@@ -41,10 +47,10 @@ def _tables_of(rows: list[Row]) -> Iterator[list[Row]]:
     for is_filled, group in groupby(rows, key=bool):
         block = list(group)
         if is_filled:
-            if follows_numbers and not has_digit(block[0]) and has_digit(block[-1]):
+            if follows_numbers and not has_figures(block[0]) and has_figures(block[-1]):
                 yield table
                 table = []
-            follows_numbers = len(block) > 1 and has_digit(block[-1])
+            follows_numbers = len(block) > 1 and has_figures(block[-1])
         table += block
     yield table
 
@@ -53,7 +59,7 @@ def _table(rows: list[Row]) -> str:
     if not any(rows):
         return ""
     start = _header_position(rows)
-    above = [" ".join(filter(None, dict.fromkeys(row))) for row in rows[:start] if row]
+    above = [_paragraph(row) for row in rows[:start] if row]
     header, *body = filter(None, rows[start:])
     if _has_second_line(header, body):
         pairs = zip_longest(header, body.pop(0), fillvalue="")
@@ -61,6 +67,12 @@ def _table(rows: list[Row]) -> str:
     width = max(map(len, [header, *body]))
     lines = [_line(row, width) for row in (header, ["---"] * width, *body)]
     return "\n\n".join([*above, "\n".join(lines)])
+
+
+def _paragraph(row: Row) -> str:
+    """Join a row's cells. Words that are repeated are one merged cell, but equal numbers each count."""
+    cells = (cell for left, cell in pairwise(["", *row]) if cell != left or not any(map(str.isalpha, cell)))
+    return " ".join(filter(None, cells))
 
 
 def _header_position(rows: list[Row]) -> int:
@@ -82,7 +94,7 @@ def _has_second_line(header: Row, body: list[Row]) -> bool:
     second, first_data = body[:2]
     has_group = any(left and right in (left, "") for left, right in pairwise(header))
     is_under_corner = second[0] in ("", header[0])
-    is_only_words = not has_digit(second) and has_digit(first_data)
+    is_only_words = not has_figures(second) and has_figures(first_data)
     return (has_group and is_under_corner) or (is_only_words and (has_group or is_under_corner))
 
 

@@ -7,6 +7,9 @@ import io
 from .._records import KnowledgeError
 
 HAS_PASSWORD = "It needs a password. Save a copy without one."
+HAS_HIDDEN_TEXT = "Hidden text is left out."
+HAS_COMMENTS = "Comments are left out."
+HAS_OBJECT = "A diagram or an embedded object is left out."
 
 _COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
 

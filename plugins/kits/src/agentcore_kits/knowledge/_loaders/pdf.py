@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -17,7 +18,7 @@ from pdfplumber.table import Table
 from pdfplumber.utils.exceptions import PdfminerException
 
 from .._records import KnowledgeError, Part
-from .grids import has_digit, table_markdown
+from .grids import has_figures, table_markdown
 from .office import HAS_PASSWORD
 from .pdf_lines import Letter, text_of_letters
 
@@ -78,7 +79,7 @@ class _Table:
             for row in range(len(self._ys) - 1)
         ]
         has_same_columns = before and list(map(round, before._xs)) == list(map(round, self._xs))
-        if before and has_same_columns and has_digit(rows[0]) and not has_digit(before._header):
+        if before and has_same_columns and has_figures(rows[0]) and not has_figures(before._header):
             rows.insert(0, before._header)
         self._header = rows[0]
         return table_markdown(rows)
@@ -86,7 +87,8 @@ class _Table:
 
 def _page_text(page: Page, tables: list[_Table], last_table: _Table | None) -> str:
     """Write a page, with each table where its first letter comes."""
-    letters = _letters(page)
+    everything = _letters(page)
+    letters = [letter for letter in everything if not _is_slanted(letter)]
     owners = [next((table for table in tables if table.take(letter)), None) for letter in letters]
     blocks = []
     written = set()
@@ -96,7 +98,23 @@ def _page_text(page: Page, tables: list[_Table], last_table: _Table | None) -> s
         elif table not in written:
             written.add(table)
             blocks.append(table.markdown(last_table if table is tables[0] else None))
+    blocks.append(_slanted_text(list(filter(_is_slanted, everything))))
     return "\n\n".join(filter(None, blocks))
+
+
+def _is_slanted(letter: Letter) -> bool:
+    """Whether a letter's line runs at an angle, as a watermark's does. It is in no cell that it crosses."""
+    across, up = map(abs, letter["matrix"][:2])
+    return bool(min(across, up) > 0.2 * max(across, up))
+
+
+def _slanted_text(letters: list[Letter]) -> str:
+    text = ""
+    for before, letter in zip([None, *letters], letters, strict=False):
+        if before and math.dist(before["matrix"][4:], letter["matrix"][4:]) > before["size"]:
+            text += " "
+        text += letter["text"]
+    return " ".join(text.split())
 
 
 def _letters(page: Page) -> list[Letter]:
@@ -108,8 +126,10 @@ def _letters(page: Page) -> list[Letter]:
     for letter in page.chars:
         if _UNMAPPED_LETTER.fullmatch(letter["text"]):
             letter = letter | {"text": "\ufffd"}
-        highest = bisect_left(heights, letter["top"] + 0.3 * letter["height"])
-        lowest = bisect_right(heights, letter["top"] + 0.7 * letter["height"])
+        # How far a letter's box reaches below its baseline differs from one program's fonts to another's.
+        baseline = letter["bottom"] - (letter["matrix"][5] - letter["y0"])
+        highest = bisect_left(heights, baseline - 0.55 * letter["height"])
+        lowest = bisect_right(heights, baseline - 0.12 * letter["height"])
         centre = (letter["x0"] + letter["x1"]) / 2
         is_struck = any(stroke["x0"] <= centre <= stroke["x1"] for stroke in strokes[highest:lowest])
         # Some programs make a letter bold by printing it twice.

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import zip_longest
 from typing import Any
 
+from openpyxl.styles.numbers import is_date_format
+from openpyxl.utils.datetime import from_excel
 from pptx import Presentation
 from pptx.oxml.ns import qn
 from pptx.shapes.graphfrm import GraphicFrame
@@ -15,7 +19,8 @@ from pptx.shapes.picture import Picture
 from .._records import Part
 from . import marks
 from .grids import table_markdown
-from .office import package_of
+from .number_formats import formatted, formatted_date
+from .office import HAS_HIDDEN_TEXT, HAS_OBJECT, package_of
 
 
 def load(data: bytes) -> Iterator[Part]:
@@ -25,14 +30,24 @@ def load(data: bytes) -> Iterator[Part]:
             yield Part(place=place, problem="It is hidden.")
         else:
             yield _part(slide, place)
+            if any(_is_hidden(text) for text in slide.element.iter(qn("a:t"))):
+                yield Part(place=place, problem=HAS_HIDDEN_TEXT)
+
+
+def _is_hidden(element: Any) -> bool:
+    """Whether an element is part of a shape, or of a group, that is hidden."""
+    settings = (owner.find(f"*/{qn('p:cNvPr')}") for owner in (element, *element.iterancestors()))
+    return any(each is not None and each.get("hidden") in ("1", "true") for each in settings)
 
 
 def _part(slide: Any, place: str) -> Part:
     title = slide.shapes.title
-    shapes = [shape for shape in _ungrouped(slide.shapes) if shape != title]
+    shapes = [shape for shape in _ungrouped(slide.shapes) if shape != title and not _is_hidden(shape.element)]
     blocks = []
-    problem = ""
-    if title is not None and (heading := " ".join(_text(title.text_frame).split())):
+    # The library lists no shape that comes in two versions, as one with an equation does.
+    problem = HAS_OBJECT if slide.element.xpath(".//p:spTree//*[local-name()='Choice']/p:sp") else ""
+    is_titled = title is not None and not _is_hidden(title.element)
+    if is_titled and (heading := " ".join(_text(title.text_frame).split())):
         blocks.append(f"## {heading}")
     for shape in shapes:
         if shape.has_text_frame:
@@ -43,7 +58,7 @@ def _part(slide: Any, place: str) -> Part:
             elif shape.has_chart:
                 blocks.append(_chart(shape.chart))
             else:
-                problem = "A diagram or an embedded object is left out."
+                problem = HAS_OBJECT
     if not any(blocks) and any(isinstance(shape, Picture) for shape in shapes):
         problem = "It has only pictures."
     notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
@@ -95,10 +110,36 @@ def _chart(chart: Any) -> str:
     has_title = chart.has_title and chart.chart_title.has_text_frame
     blocks = [_text(chart.chart_title.text_frame)] if has_title else []
     for plot in chart.plots:
-        columns = [["", *plot.categories]]
+        columns: list[list[str]] = []
+        labels = None
         for series in plot.series:
-            columns.append(
-                [series.name, *("" if value is None else f"{value:.15g}" for value in series.values)]
-            )
+            own_labels = _points(series._element, "c:cat | c:xVal")
+            if own_labels != labels:
+                labels = own_labels
+                columns.append(["", *labels])
+            columns.append([series.name, *_points(series._element, "c:val | c:yVal")])
         blocks.append(table_markdown(zip_longest(*columns, fillvalue="")))
     return "\n\n".join(blocks)
+
+
+def _points(series: Any, path: str) -> list[str]:
+    """Write a series' labels or values as the chart shows them, so that a date is not its serial number."""
+    texts: dict[int, str] = {}
+    for source in series.xpath(path):
+        number_format = source.findtext(f".//{qn('c:formatCode')}") or "General"
+        for point in source.iter(qn("c:pt")):
+            text = point.findtext(qn("c:v")) or ""
+            if point.getparent().tag in (qn("c:numCache"), qn("c:numLit")):
+                text = _number(text, point.get("formatCode", number_format))
+            place = int(point.get("idx"))
+            texts[place] = f"{text} {texts.get(place, '')}"  # A group's label comes after its members'.
+    return [texts.get(place, "") for place in range(max(texts, default=-1) + 1)]
+
+
+def _number(text: str, number_format: str) -> str:
+    with suppress(ValueError, OverflowError):  # Such as "#N/A".
+        if not is_date_format(number_format):
+            return formatted(float(text), number_format)
+        moment = from_excel(float(text))
+        return formatted_date(moment, number_format) if isinstance(moment, datetime) else str(moment)
+    return text

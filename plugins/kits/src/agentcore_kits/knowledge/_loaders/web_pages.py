@@ -6,19 +6,38 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import webencodings
 from bs4 import BeautifulSoup, Tag
 from bs4.dammit import EncodingDetector
+from bs4.element import NavigableString
 from markdownify import MarkdownConverter
 from soupsieve import SelectorSyntaxError
 
 from .._formats import text_of
+from .._records import Part
 from . import marks
 from .grids import table_markdown
+from .office import HAS_HIDDEN_TEXT
 
 _UNSEEN = ("script", "style", "template", "svg", "nav", "noscript")
-_BLOCKS = ("address", "aside", "details", "fieldset", "footer", "form", "header", "main", "option", "summary")
+_BLOCKS: tuple[str, ...] = (
+    "address",
+    "aside",
+    "details",
+    "fieldset",
+    "footer",
+    "form",
+    "header",
+    "main",
+    "option",
+    "summary",
+)
+_BLOCKS += ("center", "figure", "legend")
+_EMPHASIS = {"b", "em", "font", "i", "mark", "strong", "u"}
+_MARKS = {"del", "sub", "sup"}
+_HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _TAG_FOR_STYLE = {
     re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.I): "del",
     re.compile(r"vertical-align\s*:\s*super", re.I): "sup",
@@ -29,25 +48,33 @@ _LONGEST_CELL = 2000  # A table with a longer one lays out a page.
 _MAX_COLUMNS_SPANNED = 1000
 
 
-def load(data: bytes) -> str:
+def load(data: bytes) -> list[Part]:
     label = EncodingDetector.find_declared_encoding(_COMMENT.sub(b"", data[:_HEAD]), is_html=True)
     declared = webencodings.lookup(label or "")
     # An editor that saves a page as UTF-8 leaves its declaration as it was.
     is_utf8 = data.decode(errors="ignore").encode() == data and b"\x1b" not in data
     if declared and not declared.name.startswith("utf") and not is_utf8:
         data = webencodings.decode(data, declared)[0].encode()
-    return html_markdown(text_of(data))
+    return [html_markdown(text_of(data))]
 
 
-def html_markdown(html: str) -> str:
+def html_markdown(html: str) -> Part:
     """Convert what a reader sees of a page."""
     page = BeautifulSoup(html, "lxml")
     for element, tag in list(_styled(page)):
         mark = page.new_tag(tag)
         mark.extend(list(element.contents))
         element.append(mark)
+    for icon in page.find_all("svg"):  # In a table of plans, a tick may be all that a cell has.
+        if label := icon.get("aria-label") or (icon.title and icon.title.get_text()):
+            icon.insert_before(f" {label} ")
     for element in page.find_all(_UNSEEN):
         element.extract()
+    hidden_text = "".join(map(_take_out, page.find_all(_is_hidden)))
+    for below in page.select("mfrac > :nth-child(2)"):
+        below.insert_before("/")
+    for power in page.select("msup > :nth-child(2)"):
+        power.name = "sup"
     for element in page.find_all(_BLOCKS):
         element.name = "div"
     for element in page.find_all(["s", "strike"]):
@@ -56,7 +83,42 @@ def html_markdown(html: str) -> str:
         element.name = "h1"
     for table in page.find_all("table"):
         _unfold_if_layout(table)
-    return re.sub(r"\n{3,}", "\n\n", _Converter().convert_soup(page))
+    _keep_numbers_as_shown(page)
+    text = re.sub(r"\n{3,}", "\n\n", _Converter().convert_soup(page))
+    return Part(text, problem=HAS_HIDDEN_TEXT if hidden_text.strip() else "")
+
+
+def _is_hidden(element: Tag) -> bool:
+    """Whether an element hides itself. A tab's panel is a click away, and a script shows a whole page."""
+    if element.name in ("html", "body") or element.get("role") == "tabpanel":
+        return False
+    has_style = _HIDING_STYLE.search(str(element.get("style", ""))) is not None
+    return has_style or element.get("hidden") not in (None, "until-found")
+
+
+def _take_out(element: Tag) -> str:
+    """Remove what an element holds, and return its text. A cell keeps its place, and so its column."""
+    text = element.get_text()
+    element.clear()
+    if element.name not in ("td", "th", "tr"):
+        element.extract()
+    return text
+
+
+def _keep_numbers_as_shown(page: BeautifulSoup) -> None:
+    """Part the digits of two elements, which CSS may set apart. Emphasis alone does not part a number."""
+    texts = [text for text in page.descendants if type(text) is NavigableString and text]
+    for left, right in pairwise(texts):
+        if not (left[-1].isdigit() and right[0].isdigit()):
+            continue
+        lefts, rights = ({id(each): each for each in text.parents} for text in (left, right))
+        between = [each for key, each in (lefts | rights).items() if (key in lefts) != (key in rights)]
+        names = {each.name for each in between}
+        if names <= _EMPHASIS:
+            for element in between:
+                element.name = "font"  # It gets no asterisks.
+        elif not names & _MARKS:
+            right.insert_before(" ")
 
 
 def _styled(page: BeautifulSoup) -> Iterator[tuple[Tag, str]]:
@@ -68,7 +130,7 @@ def _styled(page: BeautifulSoup) -> Iterator[tuple[Tag, str]]:
         for selector, _, declarations in rules:
             if style.search(declarations):
                 with suppress(SelectorSyntaxError, NotImplementedError):
-                    elements += page.select(selector)
+                    elements += page.select(selector.rpartition("{")[2])  # It may follow an @media.
         for element in elements:
             cells = element.find_all(["td", "th"]) if element.name == "tr" else [element]
             yield from ((each, tag) for each in cells)
