@@ -20,7 +20,8 @@ PACKAGE_PAGES = sorted(
 
 
 def has_examples(page):
-    is_tutorial = page.name == "plugins.md"  # Its blocks are files, which test_plugin_tutorial.py runs.
+    # These pages' blocks are files, which test_plugin_tutorial.py and the LangGraph plugin's tests run.
+    is_tutorial = page.name in ("plugins.md", "migration.md")
     return "```python" in page.read_text(encoding="utf-8") and not is_tutorial
 
 

@@ -35,6 +35,14 @@ void Machine::restore(py::handle values, py::handle stored, std::uint64_t ordina
   for (const auto [name, value] : values.cast<py::dict>()) {
     if (const std::optional<KeyId> key = key_id(name)) kernel_.state().set(*key, share(value));
   }
+  // A state that was saved with keys, as an imported dict is, can be read as one value too.
+  if (!program_.takes_dicts && !values.contains(key_name(0))) {
+    py::dict whole;
+    for (const auto [name, value] : values.cast<py::dict>()) {
+      if (!key_id(name)) store(whole, name, value);
+    }
+    if (!whole.empty()) kernel_.state().set(0, std::move(whole));
+  }
   const auto [last_ran, triggered, inputs, sends, released, held, joins] = fields_of<7>(stored);
   const auto nodes = [&](py::handle field) {
     std::vector<NodeId> ids;

@@ -206,3 +206,14 @@ def test_an_edit_withdraws_its_nodes_sends_only_until_their_step_has_begun(
     graph.invoke({}, thread, interrupt_before=breakpoints)
     graph.update_state(thread, {"log": ["no call after all"]})
     assert graph.get_state(thread).next == pending
+
+
+def test_a_state_that_was_saved_with_keys_goes_on_as_one_dict(saver, thread):
+    def graph_over(schema):
+        return StateGraph(schema).add_node("a", lambda state: {"b": 2}).add_edge(START, "a").compile(saver)
+
+    graph_over(dict).invoke({"a": 1}, thread)
+    whole = graph_over(Annotated[dict, operator.or_])
+    assert whole.get_state(thread).values == {"a": 1, "b": 2}
+    whole.invoke({"c": 3}, thread)
+    assert whole.get_state(thread).values == {"a": 1, "b": 2, "c": 3}
