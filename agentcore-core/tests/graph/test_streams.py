@@ -146,3 +146,16 @@ def test_a_misspelt_mode_or_option_gets_the_nearest():
 def test_print_mode_prints_and_changes_no_result(driver, capsys):
     assert driver.invoke(chain(lambda _: {"log": [1]}), {}, print_mode="updates") == {"log": [1]}
     assert capsys.readouterr().out == "[updates] {'n0': {'log': [1]}}\n"
+
+
+async def test_a_thread_is_free_right_after_a_break_in_the_middle_of_a_node(saver, thread):
+    async def answer(state, writer):
+        if state["log"] == ["first"]:
+            writer("token")
+            await asyncio.Event().wait()
+        return {"log": ["answer"]}
+
+    graph = chain(answer, checkpointer=saver)
+    async for _ in graph.astream({"log": ["first"]}, thread, stream_mode="custom"):
+        break
+    assert await graph.ainvoke({"log": ["second"]}, thread) == {"log": ["first", "second", "answer"]}

@@ -15,7 +15,7 @@ from contextvars import Context
 from typing import Any
 
 from agentcore._kernel import FAILED, WAITING, Machine, Task
-from agentcore._runtime.drivers import storing
+from agentcore._runtime.drivers import left_streams, storing
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore._runtime.tasks.scope import Scope, scope_of
@@ -57,6 +57,7 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
     run.drive_async(stream.outbox)
     stream.wake_with(wake)
     advancing = None
+    left_streams.note_followed(run)
     try:
         try:
             while True:
@@ -87,6 +88,8 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
         except BaseException as error:
             await _stop(run, advancing, error, is_unreported=isinstance(error, asyncio.CancelledError))
             raise
+        finally:
+            left_streams.forget_followed(run)
         await storing.conclude(run, stop)
     except (GeneratorExit, asyncio.CancelledError, JournalError):  # What is left may not be stored.
         raise
