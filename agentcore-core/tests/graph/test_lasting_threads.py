@@ -9,7 +9,7 @@ import pytest
 
 from agentcore._journal.pruning import prune
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.errors import ResumeError, ThreadBusyError, UnknownNodeError
+from agentcore.errors import InvalidUpdateError, ResumeError, ThreadBusyError, UnknownNodeError
 from agentcore.graph import START, StateGraph
 from agentcore.types import Command, Send, interrupt
 
@@ -158,3 +158,15 @@ def test_a_session_below_a_called_subgraph_is_read_from_its_file(tmp_path, threa
         nested(saver).invoke({"log": ["x" * 2000]}, thread)
     with SqliteSaver(tmp_path / "db") as saver:
         assert nested(saver).invoke(Command(resume="yes"), thread)["log"][-2:] == ["x" * 2000, "yes"]
+
+
+def test_a_finished_thread_outlives_the_node_that_ran_last(saver, thread):
+    def graph_of(name):
+        return StateGraph(Log).add_node(name, lambda _: {"log": [name]}).add_edge(START, name).compile(saver)
+
+    graph_of("old").invoke({}, thread)
+    graph = graph_of("new")
+    assert [each.next for each in graph.get_state_history(thread)] == [(), ("old",), (START,)]
+    with pytest.raises(InvalidUpdateError, match="old ran last, and is gone"):
+        graph.update_state(thread, {"log": ["edit"]})
+    assert graph.invoke({}, thread) == {"log": ["old", "new"]}

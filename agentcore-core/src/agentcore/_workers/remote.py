@@ -267,7 +267,7 @@ class RemoteDriver:
         self._watch = None
         run.replace_machine()
         values = head.image().values()
-        restore(run.machine, head, values, head.ordinal)
+        restore(run.machine, blueprint, head, values, head.ordinal)
         run.prepare()
         recall(run.machine, head, blueprint)
         if not values.keys().isdisjoint(run.machine.read(blueprint.output_view, False)):

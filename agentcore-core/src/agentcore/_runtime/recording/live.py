@@ -98,7 +98,8 @@ class LiveJournal(RunJournal):
         )
         # A new call of a session is work of its caller's, whatever the session did before.
         keeps_lineage = not (place.caller and is_new_call)
-        restore(run.machine, saved, recorder.image.values(), newest, keeps_lineage=keeps_lineage)
+        values = recorder.image.values()
+        restore(run.machine, run.graph._blueprint, saved, values, newest, keeps_lineage=keeps_lineage)
         run.prepare(self._steps_taken)
         return recorder
 

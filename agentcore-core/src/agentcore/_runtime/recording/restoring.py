@@ -27,6 +27,7 @@ def find_checkpoint(reader: CheckpointReader, checkpoint_id: str | None) -> Stor
 
 def restore(
     machine: Machine,
+    blueprint: Blueprint,
     saved: StoredCheckpoint | None,
     values: dict[str, Any],
     newest: int,
@@ -41,11 +42,17 @@ def restore(
     header = saved.header
     if header.source in ("update", "fork") and keeps_lineage and saved.reentered_at:
         machine.restore_reentry(saved.ids_from, saved.reentered_at)
-    machine.restore(
-        values, saved.agenda, saved.ordinal, header.step, header.lineage if keeps_lineage else None, newest
-    )
+    lineage = header.lineage if keeps_lineage else None
+    machine.restore(values, _agenda_for(blueprint, saved), saved.ordinal, header.step, lineage, newest)
     for command in saved.notes.commands:
         machine.steer(command)
+
+
+def _agenda_for(blueprint: Blueprint, saved: StoredCheckpoint) -> Agenda:
+    """The checkpoint's agenda, without the nodes that ran last and are gone, since none is needed."""
+    agenda = saved.agenda
+    last_ran = [name for name in agenda.last_ran if name in blueprint.node_ids]
+    return agenda if len(last_ran) == len(agenda.last_ran) else agenda._replace(last_ran=last_ran)
 
 
 def recall(
@@ -71,7 +78,7 @@ def is_carried_over(saved: StoredCheckpoint, task: TaskEntry) -> bool:
 def keep_input_ids(run: Run, saved: StoredCheckpoint, newest: int) -> None:
     """Before a fork, give a waiting input's messages the ids that they got on the checkpoint's own branch."""
     blueprint = run.graph._blueprint
-    agenda = saved.agenda
+    agenda = _agenda_for(blueprint, saved)
     if not agenda.inputs or blueprint.start_computes or saved.notes.commands:
         return
     [input] = agenda.inputs

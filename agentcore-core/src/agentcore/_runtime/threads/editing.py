@@ -252,7 +252,11 @@ def _edited_node(graph: Executable, saved: StoredCheckpoint | None, name: str | 
             raise InvalidUpdateError(
                 f"Pass as_node, to say whose update this is: {' and '.join(last_ran)} ran together."
             )
-        return last_ran[0]
+        [name] = last_ran
+        if name not in known:
+            raise InvalidUpdateError(
+                f"Pass as_node, to say whose update this is: {name} ran last, and is gone."
+            )
     if name not in known and name != END:
         raise InvalidUpdateError(
             f"as_node names the unknown node {name!r}. {suggest(name, graph._blueprint.node_names)}"

@@ -22,6 +22,7 @@ from agentcore._runtime.streams.reporter import as_result, subgraph_address
 from agentcore._runtime.threads import unknown_graphs
 from agentcore._types.snapshots import PregelTask, StateSnapshot
 from agentcore.constants import START
+from agentcore.errors import UnknownNodeError
 
 if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -78,7 +79,7 @@ class Address:
     def load(self, saved: StoredCheckpoint) -> Machine:
         """A machine at that checkpoint, to read from. It belongs to no run."""
         machine = Machine(self.graph._program, None, origin_of(self.thread, self.namespace), None, 0)
-        restore(machine, saved, saved.image().values(), saved.ordinal)
+        restore(machine, self.graph._blueprint, saved, saved.image().values(), saved.ordinal)
         return machine
 
 
@@ -157,7 +158,13 @@ def _read_without_graph(address: Address, saved: StoredCheckpoint) -> _StepState
 def _snapshot(address: Address, saved: StoredCheckpoint, *, is_live: bool, subgraphs: bool) -> StateSnapshot:
     """A checkpoint as it was saved, or with `is_live` as far as its step has come since."""
     is_known = address.is_graph_known
-    reading = _read(address, saved, is_live=is_live) if is_known else _read_without_graph(address, saved)
+    try:
+        reading = _read(address, saved, is_live=is_live) if is_known else _read_without_graph(address, saved)
+    except UnknownNodeError:
+        if is_live:
+            raise
+        is_known = False  # The past has a node that is gone.
+        reading = _read_without_graph(address, saved)
     # Sends come first, then the nodes in the order that they were added.
     planned = sorted(reading.planned, key=lambda task: (task.send is None, task.send_index or 0, task.origin))
     settled = saved.settled_tasks()

@@ -226,7 +226,8 @@ def _position(
     newest = start.ordinal if start else 0
     if next_saved:
         newest = next_saved.ordinal - (next_saved.header.step - step)
-    restore(run.machine, start, start.image().values() if start else {}, newest, keeps_lineage=keeps_lineage)
+    values = start.image().values() if start else {}
+    restore(run.machine, run.graph._blueprint, start, values, newest, keeps_lineage=keeps_lineage)
     run.prepare()
     run.machine.ignore_waits()
 

@@ -82,6 +82,8 @@ def _called_in_effects(task: Task, saved: StoredCheckpoint) -> Iterator[str]:
         called = CheckpointReader(reader.storage, reader.thread, namespace, lenient=True).newest()
         if not (called and called.caller and (effect := effects.get(called.caller.activation))):
             continue
+        if reader.namespace not in called.parents:  # Nodes above and beside it may have the task's name.
+            continue
         asks_for_task = not asked.isdisjoint(question.id for question in called.notes.all_open_questions())
         is_surely_its_own = task.send_index is None or effect.task == task.activation
         is_just_below = list(called.parents)[-1] == reader.namespace
