@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, ge
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._concurrency.os_threads import submit_in_lane
 from agentcore._journal.log.entries import Outcome
-from agentcore._journal.values.keys import ROOT
+from agentcore._journal.values.keys import PREVIOUS_KEY, ROOT
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Key, Node, View
 from agentcore._runtime.tasks.effects import Effect
 from agentcore._runtime.tasks.scope import attempt_scope_of, running_task, show_progress
@@ -29,7 +29,6 @@ from agentcore.graph import _caching, _calls
 from agentcore.graph._compiled import CompiledStateGraph, GraphParts
 from agentcore.graph._compiler import with_policies
 from agentcore.graph._specs import NodeSpec, Policies
-from agentcore.runtime import PREVIOUS_KEY
 
 if TYPE_CHECKING:
     from agentcore._types.timeouts import Timeout

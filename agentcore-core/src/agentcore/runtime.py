@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from agentcore import _kernel
+from agentcore._journal.values.keys import PREVIOUS_KEY
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
@@ -29,8 +30,6 @@ __all__ = ["ExecutionInfo", "Runtime", "ServerInfo", "get_runtime"]
 ContextT = TypeVar("ContextT")
 T = TypeVar("T")
 
-PREVIOUS_KEY = "__previous__"
-"""The key in which an entrypoint keeps what it saves for its next run."""
 _REPLACEABLE = frozenset({"stream_writer", "heartbeat", "previous", "execution_info", "server_info"})
 
 

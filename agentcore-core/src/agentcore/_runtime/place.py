@@ -12,6 +12,7 @@ from agentcore import _kernel
 from agentcore._journal.log.ids import origin_of
 from agentcore._kernel import Task, current_task
 from agentcore._runtime import settings as configs
+from agentcore._runtime.callbacks.detection import running_config
 from agentcore._runtime.settings import Config
 from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._types.controls import Command
@@ -92,7 +93,11 @@ def place_of(
     if running and running.run.journal.is_replay:
         raise NotRecorded("It ran a graph on a thread of its own, outside any effect.")
 
-    settings = configs.merge(configs.DEFAULTS, graph.config) if graph.config else configs.DEFAULTS
+    settings = configs.DEFAULTS
+    if around := running_config():
+        settings = configs.merge(settings, configs.inherited_by_root(around, config))
+    if graph.config:
+        settings = configs.merge(settings, graph.config)
     if config:
         settings = configs.merge(settings, config)
     thread_id = None
@@ -131,7 +136,12 @@ def _place_under(
     parent = caller.run
     above = parent.place
 
-    settings = configs.merge(above.settings, graph.config) if graph.config else above.settings
+    settings = above.settings
+    around = running_config()
+    if around and around is not config and _is_from_runnable_in(caller, around):
+        settings = configs.merge(settings, configs.inherited(around))
+    if graph.config:
+        settings = configs.merge(settings, graph.config)
     if metadata := caller.node.metadata:
         settings = configs.merge(settings, {"metadata": metadata})
     if config:
@@ -174,6 +184,14 @@ def _place_under(
         is_session,
         above.host,
     )
+
+
+def _is_from_runnable_in(task: Task, config: Config) -> bool:
+    """Whether a config is that of a tool or a chain which the task has called, and so may add to its own."""
+    owner = config.get("configurable", {}).get(configs.TASK_KEY)
+    if owner is None or config is owner.run.machine.config_of(owner):
+        return False
+    return scope_of(owner).task_id == scope_of(task).task_id
 
 
 def typed_context(graph: Executable, context: Any) -> Any:

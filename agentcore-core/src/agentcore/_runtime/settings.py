@@ -66,6 +66,19 @@ def without_address(settings: Config) -> Config:
     return {**settings, "configurable": kept}
 
 
+def inherited(around: Config) -> dict[str, Any]:
+    """What a graph takes from the config of the langchain-core tool or chain that calls it."""
+    return {key: around.get(key) for key in ("tags", "metadata", "configurable")}
+
+
+def inherited_by_root(around: Config, config: Config | None) -> Config:
+    """`inherited`, for a run of its own. It takes nothing of another run's, or of another thread's."""
+    if TASK_KEY in around.get("configurable", {}):
+        return {}
+    names_thread = thread_id_of(merge(DEFAULTS, config)) is not None
+    return {**inherited(around), "configurable": None} if names_thread else inherited(around)
+
+
 def for_children(config: Config, callbacks: Any) -> dict[str, Any]:
     """The config for what runs inside a traced call: with its callbacks, and without its name and id."""
     kept = {key: value for key, value in config.items() if key not in ("run_id", "run_name")}

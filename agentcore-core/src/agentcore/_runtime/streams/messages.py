@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from agentcore._contract.attachments import Attachment
 from agentcore._contract.chunks import Chunk, Reasoning, join_chunks
 from agentcore._contract.listening import Listener, listener_source
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._journal.values.keys import PREVIOUS_KEY, ROOT
 from agentcore._kernel import Task
 from agentcore._runtime.streams.stream import STEPS, Stream, emit
 from agentcore._runtime.tasks.ids import message_id
@@ -70,24 +71,45 @@ def report_returned(task: Task, stream: Stream, namespace: tuple[str, ...]) -> N
     if next(_find_messages(task.result), None) is None:
         return
     metadata = {"ls_integration": "langgraph", **machine.config_of(task)["metadata"]}
-    for message in _find_messages([value for _, value in machine.writes_of(task)]):
+    for message in _written_messages(task):
         if message.id is None or message.id not in seen:
             seen.add(message.id)
             stream.put(namespace, "messages", (message, metadata))
 
 
+def _written_messages(task: Task) -> Iterator[Any]:
+    """The messages that a task has written to a key, alone or in a list.
+
+    One that lies deeper is data, such as the prompt for another agent, and is not for clients.
+    """
+    for key, written in task.run.machine.writes_of(task):
+        if key == PREVIOUS_KEY:
+            continue
+        is_whole_state = key == ROOT and not isinstance(written, (list, tuple))
+        for value in [written, *_parts_of(written)] if is_whole_state else [written]:
+            yield from filter(_is_message, value if isinstance(value, (list, tuple)) else [value])
+
+
 def _find_messages(value: Any, depth: int = 4) -> Iterator[Any]:
     """Our messages and langchain-core's in a value, down to `depth` levels of containers."""
-    langchain = sys.modules.get("langchain_core.messages.base")
-    if type(value) is Message or (langchain and isinstance(value, langchain.BaseMessage)):
+    if _is_message(value):
         yield value
-        return
+    elif depth:
+        for part in _parts_of(value):
+            yield from _find_messages(part, depth - 1)
+
+
+def _is_message(value: object) -> bool:
+    langchain = sys.modules.get("langchain_core.messages.base")
+    return type(value) is Message or (langchain is not None and isinstance(value, langchain.BaseMessage))
+
+
+def _parts_of(value: Any) -> Iterable[Any]:
+    """The items of a list or a tuple, or the values of a dict, a dataclass or a pydantic model."""
+    if isinstance(value, (list, tuple)):
+        return value
     if isinstance(value, dict):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(value):
-        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    elif hasattr(value, "__pydantic_fields_set__"):
-        value = list(vars(value).values())
-    if depth and isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _find_messages(item, depth - 1)
+        return list(value.values())
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return list(vars(value).values()) if hasattr(value, "__pydantic_fields_set__") else ()
