@@ -25,6 +25,10 @@ _EMPTYING_MILLISECONDS = 20
 _ADDRESS = re.compile(r"://|\b(host|dbname|password)\s*=|:[^/\\]*@", re.IGNORECASE)
 
 _CLOSED = "it has been closed"
+_LANGGRAPHS = (
+    "it holds LangGraph's data. Give AgentCore a file of its own. To bring finished threads along, run "
+    "`agentcore threads import --langgraph OLD_FILE --db NEW_FILE`"
+)
 
 FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError)
 """What a call to SQLite may raise: the last when its message quotes a damaged file."""
@@ -267,7 +271,7 @@ class Database(SqliteFile):
         tables = set(self._definitions())
         if "agentcore_formats" not in tables:
             if {"checkpoints", "writes"} <= tables or "store_migrations" in tables:  # Would seem to vanish.
-                raise self.failure("use", "it holds LangGraph's data. Give AgentCore a file of its own")
+                raise self.failure("use", _LANGGRAPHS)
             if tables and not self._is_lent:
                 raise self.failure(
                     "use", "it is another program's database. Give AgentCore a file of its own"
