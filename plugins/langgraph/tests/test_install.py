@@ -40,6 +40,15 @@ def test_the_modules_give_the_cores_own_classes(installed):
     install()  # A second call is no error.
 
 
+def test_names_that_programs_take_from_the_module_that_only_imports_them(installed):
+    from langgraph.checkpoint.memory import BaseCheckpointSaver, InMemorySaver
+    from langgraph.graph.state import Command, RunnableConfig
+
+    assert issubclass(InMemorySaver, BaseCheckpointSaver)
+    assert Command is import_module("langgraph.types").Command
+    assert RunnableConfig is import_module("langchain_core.runnables").RunnableConfig
+
+
 def test_a_star_import_gives_the_added_names_too(installed):
     names = {}
     exec("from langgraph.graph import *", names)
@@ -130,3 +139,19 @@ def test_the_launcher_runs_a_program_as_python_would(tmp_path, target):
     ended = run("-m", "agentcore_langgraph")
     folder = tmp_path if "-m" in target else tmp_path / "shop"
     assert (ended.returncode, ended.stdout) == (3, f"__main__ ['--help', '-m'] {folder} agentcore\n")
+
+
+@pytest.mark.processes
+def test_a_process_that_the_program_spawns_runs_on_agentcore_too(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import multiprocessing\n"
+        "from langgraph.errors import GraphInterrupt\n"
+        "def serve():\n"
+        "    print(GraphInterrupt.__module__.split('.')[0])\n"
+        "if __name__ == '__main__':\n"
+        "    worker = multiprocessing.get_context('spawn').Process(target=serve)\n"
+        "    worker.start()\n"
+        "    worker.join()\n"
+    )
+    command = [sys.executable, "-m", "agentcore_langgraph", "app.py"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "agentcore\n"

@@ -52,10 +52,19 @@ def test_a_program_gives_what_it_does_on_langgraph(ours, theirs, program, calls)
     assert result_of(ours[f"{program} {calls}"]) == result_of(theirs[f"{program} {calls}"])
 
 
-@pytest.mark.parametrize("agent", ["create_agent", "create_deep_agent"])
+@pytest.mark.parametrize("agent", ["create_agent", "create_deep_agent", "delegating_agent"])
 def test_an_agent_that_is_killed_inside_a_payment_pays_once_where_langgraph_pays_twice(ours, theirs, agent):
     on_agentcore = result_of(ours[f"killed {agent}"])
     on_langgraph = result_of(theirs[f"killed {agent}"])
-    assert (on_agentcore["payments"], on_agentcore["asked"]) == (1, ["UnknownEffect"])
+    assert (on_agentcore["payments"], on_agentcore["asked"]) == (1, ["pay"])
     assert (on_langgraph["payments"], on_langgraph["asked"]) == (2, [])
     assert on_agentcore["state"] == on_langgraph["state"]
+
+
+def test_a_subagent_that_has_paid_is_not_started_afresh_by_a_retry(ours, theirs):
+    assert result_of(ours["retried_after_a_payment"]) == [17]
+    assert result_of(theirs["retried_after_a_payment"]) == [17, 17]
+
+
+def test_a_subagent_whose_tool_asks_shows_its_state(ours):
+    assert result_of(ours["question_of_a_subagents_tool"]) == [["tools"], ["tools"]]

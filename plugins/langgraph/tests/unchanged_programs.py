@@ -10,6 +10,7 @@ import signal
 import sys
 import traceback
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -20,8 +21,9 @@ from langchain.agents import create_agent, middleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import RunnableLambda
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -31,7 +33,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessageGraph, StateGraph
 from langgraph.prebuilt import create_react_agent
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, Interrupt, RetryPolicy
+from langgraph.types import Command, Interrupt, RetryPolicy, interrupt
 from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
 from langmem import ReflectionExecutor, create_manage_memory_tool, create_memory_store_manager
@@ -47,7 +49,7 @@ def program(function):
 
 
 class Scripted(BaseChatModel):
-    """Gives its replies in turn. A text is an answer, and a list holds calls as `(tool, arguments)`."""
+    """Gives its replies in turn. A text is an answer, a list holds calls, and an error is raised."""
 
     replies: list[Any]
     seen: list[Any] = []  # noqa: RUF012
@@ -62,6 +64,8 @@ class Scripted(BaseChatModel):
     def _generate(self, messages, *others, **options):
         self.seen.append([message.text for message in messages if message.type != "system"])
         reply = self.replies.pop(0)
+        if isinstance(reply, Exception):
+            raise reply
         if isinstance(reply, str):
             return ChatResult(generations=[ChatGeneration(message=AIMessage(reply))])
         left = len(self.replies)
@@ -243,6 +247,66 @@ def deep_agent_with_files_and_a_subagent(run):
     return paused, steps, state, clerk["model"].seen, paid, [item.value for item in store.search(("files",))]
 
 
+def clerk_with(tools, *replies, **more):
+    about = {"name": "clerk", "description": "Pays.", "system_prompt": "Pay."}
+    return {**about, "tools": tools, "model": model(*replies), **more}
+
+
+DELEGATE = [("task", {"subagent_type": "clerk", "description": "Pay"})]
+
+
+@program
+def subagent_whose_model_times_out_after_a_payment(run):
+    paid = []
+    clerk = clerk_with([refunding_tool(paid)], [("refund", {"order": 17})], TimeoutError("Slow."), "Paid.")
+    agent = create_deep_agent(model(DELEGATE, "Done."), subagents=[clerk], checkpointer=InMemorySaver())
+    with suppress(TimeoutError):
+        run.invoke(agent, says("Refund order 17"))
+    chunks = run.stream(agent, None, stream_mode="messages", subgraphs=True)
+    return [(message, about.get("lc_tool_call_id")) for _, (message, about) in chunks], paid
+
+
+@program
+def graph_inside_a_chain_that_has_the_config(run):
+    def greet(state, config):
+        return {"seen": [config["configurable"]["user"], config["metadata"]["shop"], config["tags"]]}
+
+    graph = StateGraph(dict).add_node(greet).add_edge(START, "greet").compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t", "user": "ann"}, "metadata": {"shop": 7}, "tags": ["vip"]}
+    return run.invoke(RunnableLambda(lambda input: graph.invoke(input)), {"seen": []}, config)
+
+
+@program
+def messages_that_are_only_data_are_not_streamed(run):
+    class State(TypedDict):
+        messages: list
+        brief: dict
+
+    def plan(state):
+        return {"messages": [AIMessage("On it.")], "brief": {"prompt": [SystemMessage("Secret")]}}
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def chat(text):
+        return entrypoint.final(value=text, save={"messages": [SystemMessage("Secret")]})
+
+    graph = StateGraph(State).add_node(plan).add_edge(START, "plan").compile()
+    chunks = run.stream(graph, {"messages": []}, stream_mode="messages")
+    return [message for message, _ in chunks], run.stream(chat, "Hi", stream_mode="messages")
+
+
+@program
+def thread_that_outlives_a_middleware(run):
+    @middleware.after_agent
+    def audit(state, runtime):
+        return None
+
+    saver = InMemorySaver()
+    run.invoke(create_agent(model("Hello."), middleware=[audit], checkpointer=saver), says("Hi"))
+    agent = create_agent(model("Bye."), checkpointer=saver)
+    history = [each.values.get("messages", []) for each in agent.get_state_history(THREAD)]
+    return history, agent.get_state(THREAD).values, run.invoke(agent, says("Bye"))
+
+
 @program
 def supervisor(run):
     paid = []
@@ -373,12 +437,49 @@ def killed_inside_a_payment(make_agent, folder):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     state = call(None, "Done.")
-    asked = [type(question.value).__name__ for question in state.get("__interrupt__", ())]
+    asked = [question.value.key.partition(":")[0] for question in state.get("__interrupt__", ())]
     if asked:
         from agentcore.types import Reconciled
 
         state = call(Command(resume=Reconciled(done=True, result="Paid.")), "Done.")
     return {"payments": len(bank.read_text().split()), "asked": asked, "state": state}
+
+
+def delegating_agent(script, tools, checkpointer):
+    """A deep agent whose subagent has the tools, and follows the script."""
+    is_first = script.replies != ["Done."]
+    clerk = clerk_with(tools, *script.replies)
+    script = model(DELEGATE if is_first else "All done.")
+    return create_deep_agent(script, subagents=[clerk], checkpointer=checkpointer)
+
+
+def retried_after_a_payment():
+    """The payments of a subagent that fails after its first, under middleware that retries tools."""
+    paid = []
+    refund = [("refund", {"order": 17})]
+    clerk = clerk_with([refunding_tool(paid)], refund, ValueError("Overloaded."), refund, "Paid.")
+    retries = middleware.ToolRetryMiddleware(initial_delay=0)
+    create_deep_agent(model(DELEGATE, "Done."), subagents=[clerk], middleware=[retries]).invoke(says("Pay"))
+    return paid
+
+
+def question_of_a_subagents_tool():
+    """The nodes that are next at each level, while a subagent's tool waits for an answer."""
+
+    @tool
+    def ask() -> str:
+        """Ask the customer."""
+        return interrupt("Sure?")
+
+    clerk = clerk_with([ask], [("ask", {})])
+    agent = create_deep_agent(model(DELEGATE), subagents=[clerk], checkpointer=InMemorySaver())
+    agent.invoke(says("Pay"), THREAD)
+    levels = []
+    snapshot = agent.get_state(THREAD, subgraphs=True)
+    while snapshot:
+        levels.append(snapshot.next)
+        snapshot = snapshot.tasks[0].state
+    return levels
 
 
 def as_data(value):
@@ -407,9 +508,12 @@ def outcome_of(function, *arguments):
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", category=DeprecationWarning)
     outcomes = {"engine": StateGraph.__module__.partition(".")[0]}
-    for make_agent in (create_agent, create_deep_agent):  # First, since a fork wants no other OS thread.
+    # First, since a fork wants no other OS thread.
+    for make_agent in (create_agent, create_deep_agent, delegating_agent):
         name = make_agent.__name__
         outcomes[f"killed {name}"] = outcome_of(killed_inside_a_payment, make_agent, Path(sys.argv[1], name))
+    for each in (retried_after_a_payment, question_of_a_subagents_tool):
+        outcomes[each.__name__] = outcome_of(each)
     for each in PROGRAMS:
         for run in (Sync(), Async()):
             outcomes[f"{each.__name__} {type(run).__name__.lower()}"] = outcome_of(each, run)

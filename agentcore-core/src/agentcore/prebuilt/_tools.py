@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from agentcore._agent.langchain.conversation import CallDict
 from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.tools import LangchainTool
 from agentcore._agent.modes import Mode
+from agentcore._agent.tool_step.inner_agents import GraphFunction
 from agentcore._contract.errors import ToolArgumentsError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import ToolCall
@@ -31,11 +33,18 @@ def adapt(given: Any) -> OwnTool | LangchainTool:
         from langchain_core import tools
 
         if isinstance(given, tools.BaseTool):
-            return LangchainTool(given)
+            return _as_declared(LangchainTool(given))
         is_documented = (inspect.isroutine(given) or inspect.isclass(given)) and given.__doc__
         if (is_documented and not _is_generator(given)) or isinstance(given, Runnable):
             return LangchainTool(tools.tool(given))  # type: ignore[call-overload,unused-ignore]
     return OwnTool(tool(given))
+
+
+def _as_declared(tool: LangchainTool) -> LangchainTool:
+    """The tool, as an inner agent if its metadata says that it only runs one."""
+    if (tool.source.metadata or {}).get("runs_agent") is True:
+        tool.declaration = replace(tool.declaration, function=GraphFunction(tool.source.invoke))
+    return tool
 
 
 def _is_generator(function: Any) -> bool:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from agentcore_langgraph import install
+from agentcore_langgraph._children import install_in_children
 
 _USAGE = """\
 usage: python -m agentcore_langgraph SCRIPT [ARGUMENT ...]
@@ -22,12 +23,14 @@ def main(arguments: list[str]) -> None:
             print(_USAGE)
         case ["-m", module, *_]:
             install()
+            install_in_children()
             sys.argv = arguments[1:]
             runpy.run_module(module, run_name="__main__", alter_sys=True)
         case [script, *_] if not script.startswith("-"):
             if not Path(script).exists():
                 sys.exit(f"There is no file {script!r}. To run a module, put -m before its name.")
             install()
+            install_in_children()
             sys.argv = arguments
             sys.path[0] = str(Path(script).resolve().parent)
             runpy.run_path(script, run_name="__main__")

@@ -37,6 +37,7 @@ CORE_MODULES = (
 
 _BUILDERS = "agentcore_langgraph._builders"
 _CHANNELS = "agentcore_langgraph._channels"
+_COMMANDS = "agentcore_langgraph._commands"
 _CONFIG = "agentcore_langgraph._config"
 _INERT = "agentcore_langgraph._inert"
 _PREBUILT = "agentcore_langgraph._prebuilt"
@@ -57,13 +58,23 @@ ADDED_NAMES: dict[str, dict[str, str]] = {
     "channels.last_value": {_CHANNELS: "LastValue"},
     "channels.untracked_value": {"agentcore.channels": "UntrackedValue"},
     "checkpoint.base": {_TYPES: "ChannelVersions Checkpoint CheckpointMetadata"},
-    "config": {_CONFIG: "get_config get_store"},
-    "constants": {_CONFIG: f"{_CONSTANTS} TAG_HIDDEN", "agentcore.types": "Interrupt Send"},
+    "checkpoint.memory": {"agentcore.checkpoint.base": "BaseCheckpointSaver"},
+    "config": {_CONFIG: "get_config get_store", "langchain_core.runnables": "RunnableConfig"},
+    "constants": {
+        _CONFIG: f"{_CONSTANTS} TAG_HIDDEN",
+        "agentcore.types": "Interrupt Send",
+        _TYPES: "INTERRUPT",
+    },
     "errors": {_TYPES: "NodeInterrupt"},
     "func": {_BUILDERS: "entrypoint task"},
     "graph": {_BUILDERS: "MessageGraph StateGraph"},
-    "graph.message": {_BUILDERS: "MessageGraph"},
-    "graph.state": {_BUILDERS: "StateGraph"},
+    "graph.message": {_BUILDERS: "MessageGraph", "langchain_core.messages": "BaseMessage"},
+    "graph.state": {
+        _BUILDERS: "StateGraph",
+        _COMMANDS: "Command",
+        "agentcore.types": "Send",
+        "langchain_core.runnables": "RunnableConfig",
+    },
     "prebuilt": {_PREBUILT: "ToolNode create_react_agent", _INERT: "ToolCallTransformer"},
     "prebuilt.chat_agent_executor": {
         _PREBUILT: "AgentStatePydantic AgentStateWithStructuredResponse _should_bind_tools"
@@ -74,6 +85,8 @@ ADDED_NAMES: dict[str, dict[str, str]] = {
     "prebuilt.tool_node": {
         _PREBUILT: "ToolNode",
         _TYPES: "AsyncToolCallWrapper ToolCallWithContext ToolCallWrapper",
+        "langchain_core.messages": "ToolCall ToolMessage",
+        "langchain_core.tools": "BaseTool InjectedToolArg",
     },
     "pregel": {_BUILDERS: "Pregel"},
     "pregel.main": {_BUILDERS: "Pregel"},
@@ -82,6 +95,7 @@ ADDED_NAMES: dict[str, dict[str, str]] = {
         "agentcore.types": "All CachePolicy PregelTask RetryPolicy StateSnapshot StateUpdate StreamMode"
         " StreamWriter"
     },
+    "store.memory": {"agentcore.store.base": "BaseStore"},
     "stream": {_INERT: "StreamChannel StreamTransformer", _TYPES: "ProtocolEvent"},
     "stream._mux": {_INERT: "StreamMux", _TYPES: "TransformerFactory"},
     "stream._types": {_INERT: "StreamTransformer", _TYPES: "ProtocolEvent"},
@@ -89,7 +103,7 @@ ADDED_NAMES: dict[str, dict[str, str]] = {
     "stream.stream_channel": {_INERT: "StreamChannel"},
     "stream.transformers": {_INERT: "MessagesTransformer _TasksLifecycleBase", _TYPES: "SubgraphStatus"},
     "types": {
-        "agentcore_langgraph._commands": "Command",
+        _COMMANDS: "Command",
         _TYPES: "CheckpointPayload CheckpointStreamPart CheckpointTask CustomStreamPart DebugPayload"
         " DebugStreamPart MessagesStreamPart StreamPart TaskPayload TaskResultPayload TasksStreamPart"
         " ToolsPayload ToolsStreamPart UpdatesStreamPart ValuesStreamPart",

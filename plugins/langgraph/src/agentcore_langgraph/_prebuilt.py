@@ -15,6 +15,7 @@ from agentcore.prebuilt.chat_agent_executor import AgentState
 from agentcore.runtime import Runtime
 from agentcore_langgraph._builders import respelled
 from agentcore_langgraph._config import runtime_for
+from agentcore_langgraph._library_tools import declared
 
 
 class ToolNode(prebuilt.ToolNode):
@@ -25,7 +26,7 @@ class ToolNode(prebuilt.ToolNode):
 
     def __init__(self, tools: Any, **keywords: Any) -> None:
         if not isinstance(tools, Toolset):
-            tools = {_name_of(tool): tool for tool in tools}.values()
+            tools = {_name_of(tool): declared(tool) for tool in tools}.values()
         super().__init__(tools, **keywords)
         self._handle_tool_errors = keywords.get("handle_tool_errors", prebuilt.tool_node.ToolInvocationError)
 

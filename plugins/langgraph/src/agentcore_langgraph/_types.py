@@ -13,6 +13,8 @@ from agentcore_langgraph._versions import TESTED_WITH
 
 __version__ = TESTED_WITH["langgraph"]
 
+INTERRUPT = "__interrupt__"
+
 StateT = TypeVar("StateT")
 ContextT = TypeVar("ContextT", default=None)
 InputT = TypeVar("InputT", default=StateT)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approvals import Approval, Decision
-from agentcore._agent.tool_step.inner_agents import has_acted, is_agent
+from agentcore._agent.tool_step.inner_agents import has_acted, is_agent, passes_errors_on
 from agentcore._contract.messages import ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._journal.log.entries import EffectEntry
@@ -57,6 +57,7 @@ def tool_effect(
         effect_key(call),
         safe_to_repeat=tool.safe_to_repeat,
         is_composite=is_agent(tool) and not action,
+        can_lose_answer=bool(action) or not passes_errors_on(tool),
         keeps_result=keeps_result,
         action=action,
         stage="tool",

@@ -6,6 +6,9 @@ its outcome can be unknown only once one of its unsafe tools has begun.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
@@ -24,8 +27,25 @@ class AgentFunction:
     """
 
 
+class GraphFunction(AgentFunction):
+    """A function that only runs an agent's graph, and passes its errors on.
+
+    Such an error says nothing of the call's outcome: the graph's own effects know theirs.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+
 def is_agent(tool: Tool) -> bool:
     return isinstance(tool.function, AgentFunction)
+
+
+def passes_errors_on(tool: Tool) -> bool:
+    return isinstance(tool.function, GraphFunction)
 
 
 def has_acted(task: Task) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 from agentcore._agent.modes import Mode
 from agentcore._agent.tool_step.approval_gate import ApprovalGate, CallEdited
 from agentcore._agent.tool_step.effects import run_as_effect
-from agentcore._agent.tool_step.inner_agents import has_acted, is_agent
+from agentcore._agent.tool_step.inner_agents import has_acted, is_agent, passes_errors_on
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import is_half_done, with_yielded
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolError
@@ -70,6 +70,8 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         self._has_middleware = has_middleware
         self._cut_off: CutOffCall | None = None
         """Once set, it decides the reply, whatever the middleware makes of the failure."""
+        self._agent_failure: Exception | None = None
+        """The error of an agent that had acted by then. Another try would start it afresh."""
 
     async def _with_edits(self, send: Callable[[RequestT], Awaitable[ReplyT]], request: RequestT) -> ReplyT:
         """Send a request through the middleware, and again from the top if a reviewer edits it."""
@@ -85,6 +87,8 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         """Take a request through the steps. This is what the innermost middleware calls."""
         if self._cut_off:  # Middleware that retries must not repeat what may have happened.
             return self._cut_off_reply(self._cut_off)
+        if self._agent_failure:
+            raise self._agent_failure
         try:
             tool = self._find(request)
             parsed = self._parse(tool, request)
@@ -130,6 +134,8 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
             is_lost = is_cancellation(error) or (isinstance(error, Exception) and is_outcome_unknown(error))
             if is_lost and not parsed.tool.safe_to_repeat and not _is_idle_agent(parsed.tool):
                 self._cut_off = CutOffCall(parsed, error)
+            elif isinstance(error, Exception) and passes_errors_on(parsed.tool):
+                self._agent_failure = None if _is_idle_agent(parsed.tool) else error
             raise
 
     async def _work(self, mode: Mode, parsed: ParsedCall) -> Any:
@@ -137,7 +143,11 @@ class CallPipeline(ABC, Generic[RequestT, ToolT, ReplyT]):
         try:
             result = await parsed.invoke(mode)
         except Exception as error:
-            if is_outcome_unknown(error) and _is_idle_agent(parsed.tool):
+            if (
+                is_outcome_unknown(error)
+                and _is_idle_agent(parsed.tool)
+                and not passes_errors_on(parsed.tool)
+            ):
                 error = ToolError("The agent was cut off, before it had changed anything.")
             elif not parsed.tool.safe_to_repeat and is_outcome_unknown(error):
                 self._raise_unknown(parsed, error)  # A failure would invite the model to try again.

@@ -94,6 +94,7 @@ class Effect:
         acts_on_answers: bool = True,
         ends_task: bool = False,
         is_composite: bool = False,
+        can_lose_answer: bool = True,
         keeps_result: bool = True,
         action: str = "",
         stage: str = "effect",
@@ -109,6 +110,7 @@ class Effect:
             acts_on_answers: False for a mere observation, such as of the time.
             ends_task: The node only returns once it has the result, so the two may be stored together.
             is_composite: It acts only through effects of its own, so it can go on after it was cut off.
+            can_lose_answer: False if any timeout is that of work inside it, which has its own records.
             keeps_result: False keeps its result out of the journal. A later run that needs it must ask.
             action: The digest under which the rest of the thread can look it up.
             stage: With `name`, `subject` and `input`, what observers are told of it.
@@ -118,6 +120,7 @@ class Effect:
         self._shown = (name or key, subject, input)
         self._key = key
         self._is_safe = safe_to_repeat
+        self._can_lose_answer = can_lose_answer and not safe_to_repeat
         self._ends_task = ends_task
         self._keeps_result = keeps_result
         self._intent = "entered" if is_composite else "started"
@@ -370,7 +373,7 @@ class Effect:
         self._leave(None, error)
         with suppress(RunCancelled):
             if isinstance(error, Exception):
-                is_unknown = not self._is_safe and is_outcome_unknown(error)
+                is_unknown = self._can_lose_answer and is_outcome_unknown(error)
                 if is_unknown:
                     self._ledger.mark_cut_off(self._signature, self.question)
                 stored = class_and_text(error) if self._journal.log else b""
