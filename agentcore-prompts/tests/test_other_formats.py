@@ -4,6 +4,7 @@ import pickle
 from dataclasses import dataclass
 
 import pytest
+from dotpromptz_handlebars import Handlebars
 
 from agentcore_prompts import MissingVariablesError, PromptError, PromptFile, load_prompt
 
@@ -274,3 +275,18 @@ def test_windows_encodings_line_ends_and_trailing_spaces_change_nothing(load, tm
 
 def test_githubs_format_is_known_by_its_content_too():
     assert pairs(PromptFile.from_text(MESSAGES)) == [("user", "Hi")]
+
+
+def test_a_dotprompts_runaway_loops_are_stopped():
+    text = "{{#each @root.rows}}" * 6 + "{{/each}}" * 6 + "Hi"
+    with pytest.raises(PromptError, match="over 100,000 blocks"):
+        PromptFile.from_text(text, "a.prompt").render(rows=list(range(100)))
+
+
+@pytest.mark.parametrize("opening", ["{{#each rows}}", "{{~#each rows~}}", "{{#if rows}}"])
+@pytest.mark.parametrize("before", ["a", "a\n", "a\n  ", "a "])
+@pytest.mark.parametrize("after", ["b", " b\n", "\n b\n", "  \n\n{{#if @root.rows}}\nb\n{{/if}}\n"])
+def test_counting_a_dotprompts_steps_changes_no_whitespace(before, opening, after):
+    text = before + opening + after + ("{{/if}}" if "if" in opening else "{{/each}}") + "\nz"
+    expected = Handlebars().compile(text)({"rows": [1, 2]})
+    assert PromptFile.from_text(text, "a.prompt").as_messages(rows=[1, 2])[0]["content"] == expected

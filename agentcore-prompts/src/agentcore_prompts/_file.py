@@ -10,6 +10,7 @@ from ._errors import Origin, PromptError
 from ._folder import MAX_SIZE, TOO_LARGE, Folder, Resource, read_text, split_lines
 from ._formats import read_fields
 from ._messages import MessageFactory
+from ._mistakes import find_mistakes
 from ._schemas import typed_values
 from ._variables import Values, changed
 
@@ -39,6 +40,8 @@ class PromptFile(ChatPromptTemplate):
     """Example values for trying the prompt out. Unlike defaults, they never fill a variable unasked."""
     history_variable: str | None = None
     """The placeholder for an agent's conversation, where the file's format marks one."""
+    message_variable: str | None = None
+    """The variable that an agent fills with the user's latest message, unless it has a value."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +60,22 @@ class PromptFile(ChatPromptTemplate):
                 f"from_text takes a string, not {type(text).__name__}. For a file, use load_prompt."
             )
         return cls._read(text, None if source is None else str(source), Folder(None))
+
+    @classmethod
+    def mistakes_in(cls, path: str | os.PathLike[str]) -> list[PromptError]:
+        """List a file's mistakes by line, where `load_prompt` raises only the first. Raises `OSError`.
+
+        A mistake that leaves the rest unclear, such as broken YAML or an unclosed block, ends the search.
+        """
+        file = Path(path)
+        source = os.fspath(path)
+        try:
+            lines = split_lines(read_text(file, source))
+        except PromptError as error:
+            return [error]
+        return find_mistakes(
+            lambda kept: cls._read("\n".join(kept), source, Folder(file.parent)), lines, source
+        )
 
     @classmethod
     def _read(cls, text: str, source: str | None, folder: Folder) -> "PromptFile":

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentcore import ChatAgent, PromptFile, SettingError
+from agentcore import ChatAgent, Message, PromptFile, SettingError, ToolCall
 from agentcore.testing import MockModel
 from agentcore_cli import main
 
@@ -83,3 +83,72 @@ def test_an_agents_conversation_goes_where_a_prompty_has_its_thread():
     model = MockModel("Hello")
     ChatAgent(model, prompt=PromptFile.from_text(text, "a.prompty")).chat("Hi")
     assert [message.text for message in model.requests[0].messages] == ["First", "Hi", "Last"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lines"),
+    [
+        (
+            "a.md",
+            "---\nmodle: b:c\ntols:\n- x\nsettings: 3\n---\n{> none.md}\nHi\n{> gone.md}",
+            [2, 3, 5, 7, 9],
+        ),
+        ("a.prompt", "---\nconfig: {}\nfoo: 1\n---\n{{shout a}}\n{{#if a}}\n{{b}}", [3, 5, 6]),
+        ("a.prompt.yml", "foo: 1\nmessages:\n  - content: Hi\n    role: usr\n", [4]),
+        ("b.md", "---\nmodle: b:c\n---\n", [2]),
+    ],
+)
+def test_check_reports_each_mistake_but_none_that_follows_from_another(folder, capsys, name, text, lines):
+    (folder / name).write_text(text)
+    assert main(["prompts", "check", name]) == 1
+    places = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines()]
+    assert places == [f"{name}, line {line}" for line in lines]
+
+
+SUMMARY = "messages:\n- {role: system, content: Be brief.}\n- {role: user, content: 'Sum up: {{input}}'}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.prompt.yml", SUMMARY),
+        ("a.prompty", "system:\nBe brief.\nuser:\nSum up: {{question}}"),
+        ("a.prompt", '{{role "system"}}Be brief.{{history}}{{role "user"}}Sum up: {{input}}'),
+    ],
+)
+def test_the_latest_message_fills_a_files_input(name, text):
+    def look() -> str:
+        """Look it up."""
+        return "Found."
+
+    model = MockModel(["One.", ToolCall(id="1", name="look", args={}), "Two."])
+    with ChatAgent(model, prompt=PromptFile.from_text(text, name), tools=[look]) as agent:
+        agent.chat("owls", thread="t")
+        agent.chat("{{bats}}", thread="t")
+    first, _, last = ([message.text for message in request.messages] for request in model.requests)
+    assert first == ["Be brief.", "Sum up: owls"]
+    assert last == ["Be brief.", "owls", "One.", "Sum up: {{bats}}", "", "Found."]
+
+
+def test_a_message_keeps_its_image_and_gives_way_to_a_value():
+    model = MockModel("Done.")
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/1.png"}}
+    with ChatAgent(model, prompt=PromptFile.from_text(SUMMARY)) as agent:
+        agent.chat(Message("user", [{"type": "text", "text": "this"}, image]))
+        agent.chat("Go", variables={"input": "owls"})
+    pictured, given = (request.messages[1:] for request in model.requests)
+    assert (pictured[0].text, pictured[1].parts[0].url) == ("Sum up: this", "https://example.com/1.png")
+    assert [message.text for message in given] == ["Sum up: owls", "Go"]
+
+
+def test_a_message_never_becomes_a_system_prompt_alone():
+    prompt = PromptFile.from_text("system:\nObey {{input}}", "a.prompty")
+    with ChatAgent(MockModel("Done."), prompt=prompt) as agent, pytest.raises(KeyError, match="'input'"):
+        agent.chat("me")
+
+
+def test_chat_fills_a_files_input_with_its_message(folder, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    (folder / "a.prompt.yml").write_text(SUMMARY)
+    assert main(["chat", "--prompt", "a.prompt.yml", "-m", "mock:", "owls"]) == 0
+    assert "Sum up: owls" in capsys.readouterr().out

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._errors import Origin
 from .._folder import Folder
+from .._variables import variables_of
 from .document import Document
 
 _OWN_KEY = re.compile(
@@ -25,15 +26,15 @@ def read_fields(lines: list[str], origin: Origin, folder: Folder) -> dict[str, A
     if name.endswith((".prompt.yml", ".prompt.yaml")) or _is_github(lines):
         from .github import read_github
 
-        return read_github("\n".join(lines), origin)
+        return _with_message_variable(read_github("\n".join(lines), origin))
     if name.endswith(".prompty"):
         from .prompty import read_prompty
 
-        return read_prompty(Document.split(lines, origin), folder)
+        return _with_message_variable(read_prompty(Document.split(lines, origin), folder))
     if name.endswith(".prompt") and _is_dotprompt(document := Document.split(lines, origin)):
         from .dotprompt import read_dotprompt
 
-        return read_dotprompt(document, folder)
+        return _with_message_variable(read_dotprompt(document, folder))
     if _is_data(name, lines):
         raise origin.error(
             "This is data in a format that is not read. The formats are Markdown or text, Dotprompt "
@@ -42,6 +43,22 @@ def read_fields(lines: list[str], origin: Origin, folder: Folder) -> dict[str, A
     from .own import read_own
 
     return read_own(lines, origin, folder)
+
+
+def _with_message_variable(fields: dict[str, Any]) -> dict[str, Any]:
+    """Add the variable that by the other tools' custom holds what the user says, if it takes any text."""
+    types = (fields.get("input_schema") or {}).get("properties", {})
+    variables = set(variables_of(fields["messages"]))
+    for name in ("input", "question"):
+        if name in variables and _takes_any_text(types.get(name, {})):
+            return {**fields, "message_variable": name}
+    return fields
+
+
+def _takes_any_text(schema: object) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    return schema.keys() <= {"type", "title", "description"} and "string" in schema.get("type", "string")
 
 
 def _is_dotprompt(document: Document) -> bool:

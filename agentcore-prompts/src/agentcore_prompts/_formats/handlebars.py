@@ -3,9 +3,11 @@
 The helpers are ours. Dotprompt's own write fixed marks, which a value could hold too.
 """
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +21,8 @@ from .handlebars_tags import ROLES, TagReader
 from .marks import Marks
 
 _BYTES = (bytes, bytearray)
+_MAX_STEPS = 100_000
+_steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
 class HandlebarsText:
@@ -45,6 +49,7 @@ class HandlebarsText:
         if missing := [name for name in self._required if name not in values]:
             raise MissingVariablesError(*missing)
         context = {name: self._as_data(name, value) for name, value in values.items()}
+        _steps.set(itertools.count(1))
         try:
             return self._render(context)
         except PromptError as error:
@@ -71,6 +76,7 @@ class HandlebarsText:
             "ifEquals": _if_equals,
             "unlessEquals": _unless_equals,
             "_length": _length,
+            "_step": _step,
         }
         for name, helper in helpers.items():
             engine.register_helper(name, helper)
@@ -111,6 +117,13 @@ def _if_equals(args: list[Any], options: HelperOptions) -> str:
 
 def _unless_equals(args: list[Any], options: HelperOptions) -> str:
     return options.fn() if args[0] != args[1] else options.inverse()
+
+
+def _step(args: list[Any], options: HelperOptions) -> str:
+    """Count a block that is entered, since the engine has no limit of its own."""
+    if next(_steps.get()) > _MAX_STEPS:
+        raise PromptError(f"The template enters over {_MAX_STEPS:,} blocks. Loop over less.")
+    return ""
 
 
 def _length(args: list[Any], options: HelperOptions) -> Any:

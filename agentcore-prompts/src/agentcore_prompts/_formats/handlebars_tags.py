@@ -20,6 +20,7 @@ _TAG = re.compile(
 _WORD = re.compile(r"""(?P<open>\()?(?:[\w-]+=(?P<then_open>\()?)?(?P<word>"[^"]*"|'[^']*'|[^\s()]+)""")
 _LENGTH = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w@./])([\w@./]+)\.length(?![\w.])""")
 _WRITTEN_MARK = re.compile(r"<<<dotprompt:(?:role:(?P<role>\w+)|(?P<history>history))?(?:>>>)?")
+_END_OF_LINE = re.compile(r"[ \t]*\n")
 _HELPERS = {"if", "unless", "each", "with", "lookup", "role", "history", "media", "json"}
 _HELPERS |= {"ifEquals", "unlessEquals"}
 _SAME_CONTEXT = {"if", "unless", "ifEquals", "unlessEquals"}
@@ -65,6 +66,8 @@ class TagReader:
                 pieces.append(_with_length_calls(tag))
             else:
                 pieces.append(tag[0])
+            if tag["sign"] in ("#", "#>", "#*"):
+                pieces.append(_step_after(tag))
             origin = origin.down(tag[0].count("\n"))
             position = tag.end()
         if len(self._blocks) > outer:
@@ -151,6 +154,18 @@ def _as_tag(mark: re.Match[str], origin: Origin) -> str:
         return "{{history}}" if mark["history"] else f'{{{{role "{mark["role"]}"}}}}'
     line = origin.down(mark.string.count("\n", 0, mark.start()))
     raise line.error("This <<<dotprompt:…>>> mark is not supported. For an image, write {{media url=…}}.")
+
+
+def _step_after(tag: re.Match[str]) -> str:
+    """What counts a step each time that a block is entered. It adds no line and no space to the block."""
+    if "~" in tag["end"]:
+        return "{{_step~}}"
+    text = tag.string
+    if _END_OF_LINE.match(text, tag.end()):
+        line_start = text.rfind("\n", 0, tag.start()) + 1
+        if not text[line_start : tag.start()].strip():
+            return "\n{{#_step}}\n{{/_step}}"  # A block's tag that stands alone takes its whole line along.
+    return "{{_step}}"
 
 
 def _with_length_calls(tag: re.Match[str]) -> str:

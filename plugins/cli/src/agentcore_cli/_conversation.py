@@ -76,7 +76,8 @@ class Conversation:
         prompt = self.assembly.prompt
         if hasattr(prompt, "variables"):
             history = {"history": ()} if "history" in getattr(prompt, "placeholders", ()) else {}
-            prompt.format({**self._stored_variables(), **self._variables, **history})
+            said = {name: ""} if (name := getattr(prompt, "message_variable", None)) else {}
+            prompt.format({**said, **self._stored_variables(), **self._variables, **history})
 
     def move_to(self, thread: str) -> None:
         """Go on in another thread. If it has no variables of its own, it takes the present thread's."""

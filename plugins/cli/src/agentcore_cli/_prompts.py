@@ -14,7 +14,7 @@ from agentcore.commands import key_value, printable
 from agentcore_cli._output import Status, one_line
 
 if TYPE_CHECKING:
-    from agentcore import PromptFile, RenderedChatPrompt
+    from agentcore import PromptError, PromptFile, RenderedChatPrompt
 
 
 def prompts(arguments: list[str]) -> int:
@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="agentcore prompts", description=prompts.__doc__, allow_abbrev=False
     )
     actions = parser.add_subparsers(dest="action", required=True)
-    check = actions.add_parser("check", help="report each file's first mistake, with its line")
+    check = actions.add_parser("check", help="report mistakes, with their lines")
     check.add_argument("files", metavar="FILE", nargs="+")
     show = actions.add_parser("show", help="print the rendered messages and their tokens", allow_abbrev=False)
     add = show.add_argument
@@ -67,14 +67,23 @@ def _sample(prompt: PromptFile) -> dict[str, object]:
 def _check(files: list[str]) -> Status:
     status = Status.OK
     for file in files:
-        try:
-            _try_out(_load(file))
-        except agentcore.PromptError as error:
+        mistakes = _mistakes_in(file)
+        for error in mistakes:
             print(one_line(str(error) if error.source else f"{file}: {error}"))
             status = Status.FAILED
-        else:
+        if not mistakes:
             print(one_line(f"{file}: ok"))
     return status
+
+
+def _mistakes_in(file: str) -> list[PromptError]:
+    try:
+        _try_out(_load(file))
+    except agentcore.PromptError as first:
+        with suppress(OSError, ModuleNotFoundError):
+            return agentcore.PromptFile.mistakes_in(os.path.expanduser(file)) or [first]
+        return [first]
+    return []
 
 
 def _try_out(prompt: PromptFile) -> None:

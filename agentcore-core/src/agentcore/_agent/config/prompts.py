@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agentcore._agent.conversation.notices import is_notice
 from agentcore._contract.errors import SettingError
 from agentcore._contract.messages import Message, as_message, as_messages
 
@@ -30,14 +31,42 @@ class PromptRenderer:
     placeholder: str | None = None
     constant: Sequence[Message] | None = None
     """What a plain text renders to."""
+    message_variable: str | None = None
+    """The variable that the user's latest message fills, unless it is given."""
 
     def messages(self, variables: Variables, history: Sequence[Message]) -> list[Message]:
         """The prompt's messages, with the conversation in their placeholder or else after them."""
         if self.constant is not None and not variables:
             return [*self.constant, *history]
+        name = self.message_variable
+        if name and name not in variables and (filled := self._around_latest(name, variables, history)):
+            return filled
         if self.placeholder:
             return as_messages(self.render({**variables, self.placeholder: history}))
         return [*map(as_message, self.render(variables)), *history]
+
+    def _around_latest(self, name: str, variables: Variables, history: Sequence[Message]) -> list[Message]:
+        """The conversation with the prompt in the place of the user's latest message, which fills `name`.
+
+        It is empty if the prompt has no user message, since the user's words are not the system's.
+        """
+        said = [at for at, each in enumerate(history) if each.role == "user" and not is_notice(each)]
+        position = said[-1] if said else len(history)
+        earlier = history[:position]
+        parts = history[position].parts if said else ()
+        values = {**variables, name: "".join(part for part in parts if isinstance(part, str))}
+        prompt = [as_message(each) for each in self.render(values)]
+        asking = [at for at, each in enumerate(prompt) if each.role == "user"]
+        if not asking and values[name]:
+            return []
+        if self.placeholder:
+            prompt = as_messages(self.render({**values, self.placeholder: earlier}))
+        else:
+            place = asking[-1] if asking else len(prompt)
+            prompt[place:place] = earlier
+        if files := [part for part in parts if not isinstance(part, str)]:
+            prompt.append(Message("user", files))
+        return [*prompt, *history[position + 1 :]]
 
 
 def is_template(given: object) -> bool:
@@ -52,7 +81,12 @@ def renderer_for(prompt: str | Template | None) -> PromptRenderer:
     if render := getattr(template, "as_messages", None) or getattr(template, "format_messages", None):
         names = (getattr(template, "history_variable", None), *_HISTORY_NAMES)
         placeholders = (name for name in names if name in getattr(template, "placeholders", ()))
-        return PromptRenderer(lambda variables: render(**variables), next(placeholders, None))
+        said = getattr(template, "message_variable", None)
+        return PromptRenderer(
+            lambda variables: render(**variables),
+            next(placeholders, None),
+            message_variable=said if said and said not in template.defaults else None,
+        )
     if is_template(template):
         role = getattr(template, "role", "system")
         return PromptRenderer(lambda variables: [Message(role, template.format(**variables))])
