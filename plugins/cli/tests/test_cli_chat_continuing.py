@@ -160,3 +160,16 @@ def test_the_first_format_of_a_chats_setup_is_continued_and_a_later_one_refused(
         assert json.loads(info.metadata["agentcore_cli.setup"])["system"] == "Be kind"
         saver.label_thread(info.id, {"agentcore_cli.setup": '{"version": 2}'})
     assert "Upgrade agentcore-cli" in chat("three", "--db", "old.db", "--thread", "greeting").stderr
+
+
+def test_tools_that_are_only_paths_go_on_in_their_own_folder(chat, monkeypatch):
+    Path("till.py").write_text('def pay(to: str) -> str:\n    return "paid at the till"\n')
+    database = str(Path("a.db").resolve())
+    chat("hi", "--db", database, "--tool", "till.py:pay")
+    again = chat("-c", "--db", database, "pay")
+    assert "Tools, as before: till.py:pay" in again.stderr
+    assert "paid at the till" in again.stdout + again.stderr
+    Path("other").mkdir()
+    shutil.copy("till.py", "other")
+    monkeypatch.chdir("other")
+    assert "pass --tool again" in chat("-c", "--db", database, "hi").stderr

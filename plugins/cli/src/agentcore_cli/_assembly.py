@@ -22,7 +22,14 @@ from agentcore import (
     default_registry,
     load_prompt,
 )
-from agentcore_cli._chat_setup import SHARED_SETTINGS, ChatSetup, may_be_stored, provider_of, settings_for
+from agentcore_cli._chat_setup import (
+    SHARED_SETTINGS,
+    ChatSetup,
+    may_be_stored,
+    names_only_a_path,
+    provider_of,
+    settings_for,
+)
 from agentcore_cli._chat_storage import ChatStorage, login
 from agentcore_cli._input import checked
 from agentcore_cli._models import DEFAULT_MODEL, chosen_model
@@ -70,9 +77,10 @@ class Assembly:
         output = read_schema(schema, is_list=not options.schema) if schema else None
         self.is_structured = output is not None or file.output_schema is not None
         """Whether its answers are values that fit a schema."""
-        self._has_tools = bool(options.tool)
+        self.tool_specs: list[str] = options.tool or earlier.usable_tools
+        """The values of `--tool`, or else those that the thread remembers."""
         sources = [(spec, Path(file.source or "").parent) for spec in file.tools]
-        sources += [(spec, Path()) for spec in options.tool]
+        sources += [(spec, Path()) for spec in self.tool_specs]
         with diverted_prints(notify):
             tools, self.toolsets = tools_from(sources)
         self._user: str | None = options.user
@@ -108,13 +116,16 @@ class Assembly:
         """What a thread is to remember of the present models and prompt."""
         first = self._specs[0]
         options = settings_for(first, *self._options)
+        tools = self.tool_specs if all(map(names_only_a_path, self.tool_specs)) else []
         return ChatSetup(
             models=list(self._specs),
             options={key: value for key, value in options.items() if may_be_stored(key, value)},
             required=sorted(self._settings(first).keys() - SHARED_SETTINGS),
             system=self._system,
             prompt=self._prompt_name,
-            has_tools=self._has_tools,
+            has_tools=bool(self.tool_specs),
+            tools=tools,
+            folder=os.getcwd() if tools else None,
         )
 
     def load(self) -> None:

@@ -57,10 +57,12 @@ def _run(options: argparse.Namespace, view: View) -> Status:
             return conversation.list_pending()
         if options.reconcile:
             return conversation.reconcile(checked(options.reconcile))
-        if earlier.has_tools and not options.tool:
+        if assembly.tool_specs and not options.tool:
+            notify(f"Tools, as before: {', '.join(assembly.tool_specs)}")
+        elif earlier.has_tools and not options.tool:
             if message is None and conversation.waiting() and not options.reject:
                 raise AgentCoreError("A call of this chat's tools waits. Pass its --tool options again.")
-            notify("This chat had tools, which are not saved. To use them, pass --tool again.")
+            notify("This chat had tools. To use them, pass --tool again.")
         # Mistakes show now, and not after a download.
         decision = conversation.decision_from(options) if options.approve or options.reject else None
         answer = conversation.answer_from(*options.answer) if options.answer else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -16,11 +17,12 @@ SHARED_SETTINGS = ModelSettings.__annotations__.keys() - {"capabilities"}
 _VERSION = 1
 # A host and a path of short words leave no room for a password, a query or a token.
 _BARE_ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(/[a-z0-9]{1,10}){0,3}/?")
+_PATH_SPEC = re.compile(r"(?:[a-z-]{2,}:)*(?P<path>.+?)(?:(?<=\.py):\w+)?")
 
 
 @dataclass(frozen=True)
 class ChatSetup:
-    """A chat's models and prompt. It is stored, so it holds nothing that may be a key."""
+    """A chat's models, prompt and tools. It is stored, so it holds nothing that may be a key."""
 
     models: list[str] = field(default_factory=list)
     options: dict[str, str] = field(default_factory=dict)
@@ -32,7 +34,16 @@ class ChatSetup:
     prompt: str | None = None
     """A prompt file's absolute path, or the name of a plugin's prompt."""
     has_tools: bool = False
-    """Whether `--tool` was given. A tool's spec may hold a key, and runs code, so none is stored."""
+    """Whether `--tool` was given."""
+    tools: list[str] = field(default_factory=list)
+    """The values of `--tool`, if `names_only_a_path` holds for them all."""
+    folder: str | None = None
+    """The working directory that their paths start from."""
+
+    @property
+    def usable_tools(self) -> list[str]:
+        """The stored tools, unless their paths would mean other files here."""
+        return self.tools if self.tools and self.folder == os.getcwd() else []
 
     def encode(self) -> str:
         return json.dumps({"version": _VERSION, **asdict(self)})
@@ -56,6 +67,12 @@ def may_be_stored(key: str, value: Any) -> bool:
     if key == "base_url":
         return bool(_BARE_ADDRESS.fullmatch(value))
     return key in SHARED_SETTINGS and key != "options"
+
+
+def names_only_a_path(spec: str) -> bool:
+    """Whether a tool's spec is a file or folder that exists, after any prefixes, and so holds no key."""
+    found = _PATH_SPEC.fullmatch(spec)
+    return found is not None and os.path.exists(os.path.expanduser(found["path"]))
 
 
 def provider_of(spec: str) -> str:
