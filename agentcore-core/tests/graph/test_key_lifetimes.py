@@ -1,16 +1,19 @@
 import operator
 import shutil
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
+from pydantic import BaseModel
 
+from agentcore.cache.memory import InMemoryCache
 from agentcore.channels import EphemeralValue, UntrackedValue
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import InvalidUpdateError
 from agentcore.graph import END, START, StateGraph
-from agentcore.types import Command, Send, interrupt
+from agentcore.types import CachePolicy, Command, Send, interrupt
 
 
 class State(TypedDict, total=False):
@@ -131,6 +134,44 @@ def test_a_thread_with_both_kinds_of_key_replays(saver, thread):
     graph = chain(saver, lambda state: {"hint": "left", "lock": object()}, looks_at("hint"), looks_at("hint"))
     graph.invoke({}, thread)
     assert graph.replay(thread).departure is None
+
+
+@dataclass(frozen=True)
+class FrozenLogin:
+    token: Annotated[str, UntrackedValue] = ""
+    length: int = 0
+
+
+class ModelLogin(BaseModel):
+    token: Annotated[str, UntrackedValue]
+    length: int = 0
+
+
+def holds_the_secret(saver):
+    return any(b"sk-secret" in record.body for record in saver.read_records("t"))
+
+
+@pytest.mark.parametrize("schema", [FrozenLogin, ModelLogin])
+def test_a_run_key_of_an_object_is_not_saved_with_an_input_or_a_send(saver, thread, schema):
+    child = StateGraph(schema).add_node("count", lambda login: {"length": len(login.token)})
+    builder = StateGraph(schema).add_node("child", child.add_edge(START, "count").compile())
+    graph = builder.add_conditional_edges(START, lambda login: Send("child", login)).compile(saver)
+    assert graph.invoke(schema(token="sk-secret"), thread)["length"] == 9
+    assert not holds_the_secret(saver)
+
+
+def test_a_run_key_among_a_commands_pairs_is_not_saved_with_its_effect(saver, thread):
+    def log_in(state, runtime):
+        return runtime.effect("log in", lambda: Command(update=[("lock", "sk-secret")]))
+
+    assert chain(saver, log_in).invoke({}, thread)["lock"] == "sk-secret"
+    assert not holds_the_secret(saver)
+
+
+def test_a_result_with_a_run_key_is_not_cached():
+    builder = StateGraph(State).add_node("open", lambda state: {"lock": object()}, cache_policy=CachePolicy())
+    graph = builder.add_edge(START, "open").compile(cache=InMemoryCache())
+    assert graph.invoke({})["lock"] is not graph.invoke({})["lock"]
 
 
 def noting_graph(saver, paid):

@@ -93,7 +93,7 @@ def _through_cache(
         if cache is not None and (found := cache.get([key])):
             return _reused(task, found[key])
         result = call.function(input, *arguments, **keywords)
-        if cache is not None and _is_reusable(task):
+        if cache is not None and _is_reusable(task, result):
             cache.set({key: (_for_any_thread(task, result), ttl)})
         return result
 
@@ -103,7 +103,7 @@ def _through_cache(
         if cache is not None and (found := await cache.aget([key])):
             return _reused(task, found[key])
         result = await call.coroutine_function(input, *arguments, **keywords)
-        if cache is not None and _is_reusable(task):
+        if cache is not None and _is_reusable(task, result):
             await cache.aset({key: (_for_any_thread(task, result), ttl)})
         return result
 
@@ -121,12 +121,16 @@ def _reused(task: Task, result: Any) -> Any:
     return with_suffix(result, BLANK, task.run.id_suffix)
 
 
-def _is_reusable(task: Task) -> bool:
-    """Whether a task's result may be cached, which it may not if the task used knowledge.
+def _is_reusable(task: Task, result: Any) -> bool:
+    """Whether a task's result may be cached.
 
-    The key leaves out the knowledge that a node has read, and the result what it has written.
+    It may not if the task used knowledge or `runtime.write`, which the key and the result leave out, or if
+    it writes a key that is never saved.
     """
-    return task.scope is None or task.scope.staged is None
+    if task.scope is not None and task.scope.staged is not None:
+        return False
+    run_keys = task.run.graph._blueprint.run_keys
+    return not run_keys or run_keys.isdisjoint(key for key, _ in task.node.interpret(result).writes)
 
 
 def _digest(value: Any) -> str:
