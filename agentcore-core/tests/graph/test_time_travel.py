@@ -307,6 +307,17 @@ def test_an_update_as_the_input_waits_for_the_next_call():
     assert graph.invoke(None, THREAD) == {"log": ["in", "a"]}
 
 
+def test_an_update_as_the_input_warns_of_the_unknown_effect_that_it_leaves_behind():
+    def transfer():
+        raise TimeoutError
+
+    graph = chain(lambda state, runtime: runtime.effect("pay", transfer), checkpointer=InMemorySaver())
+    with pytest.raises(TimeoutError):
+        graph.invoke({"log": []}, THREAD)
+    with pytest.warns(UserWarning, match="leaves behind 'pay'"):
+        graph.update_state(THREAD, {"log": []}, as_node="__input__")
+
+
 @pytest.mark.parametrize(
     "updates",
     [

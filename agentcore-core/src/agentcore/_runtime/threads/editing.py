@@ -14,7 +14,7 @@ from agentcore._journal.values.codec import encode
 from agentcore._kernel import TASK_DONE, Machine
 from agentcore._runtime.executable import Executable
 from agentcore._runtime.recording.live import LiveJournal
-from agentcore._runtime.recording.recovery import Ending, ending_of
+from agentcore._runtime.recording.recovery import Ending, ending_of, warn_of_unknown_effects
 from agentcore._runtime.recording.restoring import find_checkpoint, is_carried_over, keep_input_ids, recall
 from agentcore._runtime.recording.travelling import as_reentered, has_led_to_an_effect
 from agentcore._runtime.run import Run
@@ -91,6 +91,8 @@ class _EditJournal(LiveJournal):
             if node == COPY:
                 self._copy(run, log, reader, saved)
             else:
+                if saved and not address.namespace:
+                    warn_of_unknown_effects(saved)
                 self.restore_checkpoint(run, reader, saved).begin_edit(saved)
                 run.begin(values)
             if saved and is_head and address.namespace:
