@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import pytest
-from langchain_core.callbacks import adispatch_custom_event
+from langchain_core.callbacks import BaseCallbackHandler, adispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.runnables import Runnable, RunnableLambda
 from typing_extensions import NotRequired
 
 from agentcore.graph import END, START, StateGraph
+from agentcore.types import Command, UnknownEffect, interrupt
 
 pytestmark = pytest.mark.filterwarnings("ignore:This API is in beta")
 
@@ -93,17 +94,120 @@ async def test_a_chain_awaits_a_graph_on_either_side():
     assert "node" in (dict | graph | str).get_graph().draw_mermaid()
 
 
-def test_a_retried_graph_goes_on_and_pays_once(driver, paid):
-    failures = [ConnectionError()]
+def shop_that_fails(paid, failures, saver=None):
+    """Pays in one step, and raises the next of the failures in another."""
 
     def pay(state, runtime):
         runtime.effect("pay", lambda: paid.append(state["number"]))
+
+    def ship(state):
         if failures:
             raise failures.pop()
 
-    retried = one_node(pay, saver="memory:").with_retry(wait_exponential_jitter=False)
-    assert driver.invoke(retried, {"number": 17}, {"configurable": {"thread_id": "1"}}) == {"number": 17}
-    assert len(paid) == 1
+    return StateGraph(Order).add_sequence([pay, ship]).add_edge(START, "pay").compile(saver)
+
+
+def retried(graph):
+    return graph.with_retry(wait_exponential_jitter=False)
+
+
+def test_a_retried_graph_goes_on_and_pays_once(driver, thread, paid):
+    graph = retried(shop_that_fails(paid, [ConnectionError()], "memory:"))
+    assert driver.invoke(graph, {"number": 17}, thread) == {"number": 17}
+    assert paid == [17]
+
+
+@pytest.mark.parametrize(("saver", "durability"), [(None, None), ("memory:", "async"), ("memory:", "exit")])
+def test_a_retried_subgraph_goes_on_and_pays_once(driver, thread, paid, saver, durability):
+    graph = one_node(retried(shop_that_fails(paid, [ConnectionError(), ConnectionError()])), saver=saver)
+    assert driver.invoke(graph, {"number": 17}, thread, durability=durability) == {"number": 17}
+    assert paid == [17]
+
+
+def test_retries_do_not_change_which_call_a_later_subgraph_is(thread, paid):
+    shop = shop_that_fails(paid, [ConnectionError()])
+
+    def buy_two(state):
+        retried(shop).invoke({"number": 1})
+        shop.invoke({"number": 2})
+        interrupt("Is that all?")
+
+    graph = one_node(buy_two, saver="memory:")
+    graph.invoke({"number": 0}, thread)
+    graph.invoke(Command(resume="yes"), thread)
+    assert paid == [1, 2]
+
+
+def test_a_retried_fork_forks_once(driver, thread, paid):
+    failures = []
+    graph = shop_that_fails(paid, failures, "memory:")
+    graph.invoke({"number": 17}, thread)
+    [unpaid] = [state for state in graph.get_state_history(thread) if state.next == ("pay",)]
+    failures.append(ConnectionError())
+    driver.invoke(retried(graph), None, unpaid.config)
+    assert paid == [17, 17]
+
+
+def test_a_graph_without_a_thread_is_retried_only_until_it_has_paid(driver, paid):
+    failures = [ConnectionError()]
+    unpaid = one_node(lambda state: 1 / 0 if failures and failures.pop() else None)
+    assert driver.invoke(retried(unpaid), {"number": 17}) == {"number": 17}
+
+    with pytest.raises(ConnectionError):
+        driver.invoke(retried(shop_that_fails(paid, [ConnectionError()])), {"number": 17})
+    assert paid == [17]
+
+
+def test_each_input_of_a_retried_batch_has_its_own_tries(paid):
+    shop = retried(shop_that_fails(paid, [ConnectionError()]))
+    one_node(lambda state: shop.batch([{"number": 1}, {"number": 2}])[0]).invoke({"number": 0})
+    assert sorted(paid) == [1, 2]
+
+
+@pytest.mark.parametrize("is_subgraph", [False, True])
+@pytest.mark.parametrize("wrap", [retried, lambda graph: graph.with_fallbacks([graph])])
+def test_a_lost_answer_pauses_instead_of_a_retry_or_a_fallback(driver, thread, paid, wrap, is_subgraph):
+    def transfer():
+        paid.append(17)
+        raise TimeoutError
+
+    graph = wrap(one_node(lambda state, runtime: runtime.effect("pay", transfer)))
+    graph = one_node(graph, saver="memory:") if is_subgraph else graph
+    [question] = driver.invoke(graph, {"number": 17}, thread)["__interrupt__"]
+    assert isinstance(question.value, UnknownEffect)
+    assert paid == [17]
+
+
+def test_a_finished_run_is_not_retried_for_its_callbacks_error(thread, paid):
+    class FailsAtTheEnd(BaseCallbackHandler):
+        raise_error = True
+
+        def on_chain_end(self, outputs, **details):
+            if outputs == {"number": 17} and graph.get_state(thread).metadata["step"] == 2:
+                raise ConnectionError
+
+    graph = shop_that_fails(paid, [], "memory:")
+    with pytest.raises(ConnectionError):
+        retried(graph).invoke({"number": 17}, {**thread, "callbacks": [FailsAtTheEnd()]})
+    assert paid == [17]
+
+
+def test_a_subgraph_stays_failed_once_its_fallback_has_paid_and_paused(driver, thread, paid):
+    outages = [ConnectionError()]
+
+    def by_card(state, runtime):
+        if outages:
+            raise outages.pop()
+        runtime.effect("card", lambda: paid.append("card"))
+
+    def by_invoice(state, runtime):
+        runtime.effect("invoice", lambda: paid.append("invoice"))
+        return {"note": interrupt("Send it?")}
+
+    graph = one_node(one_node(by_card).with_fallbacks([one_node(by_invoice)]), saver="memory:")
+    driver.invoke(graph, {"number": 17}, thread)
+    assert driver.invoke(graph, Command(resume="yes"), thread) == {"number": 17, "note": "yes"}
+    assert paid == ["invoice"]
 
 
 def test_a_fallback_takes_over(driver):

@@ -43,6 +43,8 @@ class Executable:
     """It is an entrypoint or a task: its state is private, and callers see what it returns."""
     _is_inline: bool
     """It is a task: it has no checkpoints, and streams as a part of its caller."""
+    _is_caught: bool = False
+    """Its errors lead to a retry or a fallback, so it pauses at an unknown outcome instead of failing."""
     _is_traced_unasked: bool = True
     """The environment or a block around its call is enough to trace it. Not so for a ChatAgent's graph."""
     _is_tracing_switched_on: bool | None = None

@@ -133,20 +133,13 @@ class Run:
 
     def with_own_handlers(self, callbacks: Any) -> Any:
         """The callbacks for a node, with the handlers by which the run hears of what the node calls."""
-        handlers = []
-        for stream in self.streams + self.outer_streams() if self.place.host else self.streams:
-            if "messages" in stream.modes:
-                handlers.append(stream.token_handler())
-            if "tools" in stream.modes:
-                from agentcore._runtime.streams.langchain_tools import TOOL_HANDLER
-
-                if TOOL_HANDLER not in handlers:  # It tells all of the streams.
-                    handlers.append(TOOL_HANDLER)
-        if self.journal.saver is not None and "langgraph.pregel" in sys.modules:
-            handlers += self._guards()
-        if self.journal.saver is not None or self.terms.dependencies:  # A thread or an agent's turn counts.
-            handlers.append(_usage_recorder())
-        return _handler_adder()(callbacks, handlers)
+        has_thread = self.journal.saver is not None
+        return _handler_adder()(
+            callbacks,
+            self.streams + self.outer_streams() if self.place.host else self.streams,
+            counts_usage=has_thread or self.terms.dependencies is not None,  # An agent's turn counts too.
+            refuses_langgraph=has_thread and bool(self.root.graph.checkpointer),
+        )
 
     def outer_streams(self) -> tuple[Stream, ...]:
         """The streams with `subgraphs` of the run whose node has started this one on a thread of its own.
@@ -157,16 +150,6 @@ class Run:
         if host is None or not host.run.is_open:
             return ()
         return tuple(stream for stream in host.run.streams if stream.subgraphs)
-
-    def _guards(self) -> list[Any]:
-        """The handler that refuses LangGraph's graphs, if the root has a checkpointer."""
-        from agentcore._runtime.foreign_graphs import foreign_graph_type
-
-        if not (self.root.graph.checkpointer and foreign_graph_type()):
-            return []
-        from agentcore._runtime.foreign_calls import GUARD
-
-        return [GUARD]
 
     @property
     def root(self) -> Run:
@@ -488,16 +471,8 @@ def _inherited_streams(parent: Run, graph: Executable) -> tuple[Stream, ...]:
 
 
 @cache
-def _handler_adder() -> Callable[[Any, list[Any]], Any]:
-    """`with_handlers`, imported once: an import statement would add a tenth to a small graph's run."""
-    from agentcore._runtime.callbacks.own_handlers import with_handlers
+def _handler_adder() -> Callable[..., Any]:
+    """`with_own_handlers`, imported once: an import statement would add a tenth to a small graph's run."""
+    from agentcore._runtime.callbacks.own_handlers import with_own_handlers
 
-    return with_handlers
-
-
-@cache
-def _usage_recorder() -> Any:
-    """The handler that counts the tokens of langchain-core's models, likewise imported once."""
-    from agentcore._runtime.callbacks.model_usage import RECORDER
-
-    return RECORDER
+    return with_own_handlers

@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from agentcore._journal.log.records import DISPATCHED, GENESIS, Record
 from agentcore._journal.log.storage import Storage, relay_of
 from agentcore._journal.values.codec import decode, encode
+from agentcore._journal.values.recorded_errors import class_and_text
 from agentcore._runtime.settings import Config
-from agentcore._runtime.tasks.effects import class_and_text
 from agentcore.errors import JournalError, UnstorableValueError, WorkerError
 
 if TYPE_CHECKING:

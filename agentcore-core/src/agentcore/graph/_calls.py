@@ -14,8 +14,8 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from agentcore._kernel import Task
 from agentcore._runtime.blueprint import Callee
 from agentcore._runtime.executable import Executable
+from agentcore._runtime.tasks.handled_errors import node_error
 from agentcore._types.controls import Command
-from agentcore.errors import NodeError
 
 Provider = Callable[[Task], Any] | None
 """Makes one argument for a task's call. None stands for the config, which the kernel builds."""
@@ -131,7 +131,7 @@ def _providers() -> Mapping[str, Provider]:
         "writer": lambda task: partial(emit, task, "custom"),
         "store": lambda task: task.run.place.store,
         "previous": lambda task: Runtime._of(task).previous,
-        "error": lambda task: NodeError(task.run.graph._blueprint.nodes[task.origin].name, task.signal),
+        "error": node_error,
     }
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from agentcore._runtime.blueprint import KNOWLEDGE_KEY, Blueprint, Callee, Node, Router, View
+from agentcore._runtime.tasks.handled_errors import handled, handling
 from agentcore._types.policies import first_covering
 from agentcore.constants import END, START
 from agentcore.graph import _caching, _calls
@@ -151,7 +152,7 @@ class _Compiler:
             session = _single_session if action.checkpointer is True else None
             # A subgraph's output has its own keys too, so dropping those deserves no warning.
             node = node._replace(kind=SUBGRAPH, drop=None, session=session)
-        return self._joins.fit(node)
+        return self._joins.fit(node if node.error_handler is None else handled(node))
 
     def _error_handler_id(self, node_name: str, spec: NodeSpec, action: Any) -> int | None:
         """The index of the hidden node that runs a node's error handler. The default one is shared."""
@@ -171,7 +172,7 @@ class _Compiler:
             node = self._bare_node(name, call, schema)._replace(aliases=aliases)
             defaults = self._graph.defaults
             policies = Policies(retry=defaults.retry, limits=defaults.limits)
-            self._error_handlers.append(with_policies(node, action, policies))
+            self._error_handlers.append(handling(with_policies(node, action, policies)))
         return self._node_ids[name]
 
     def _router(self, name: str, router: BranchSpec, node_schema: Any) -> Router:

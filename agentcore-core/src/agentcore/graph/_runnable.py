@@ -6,7 +6,7 @@ A graph is registered with `Runnable` instead of deriving from it, and borrows i
 from __future__ import annotations
 
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from agentcore._runtime.executable import Executable
@@ -14,6 +14,7 @@ from agentcore._runtime.settings import DEFAULTS, Config, merge
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
+    from typing_extensions import Self
 
 
 def _runnable_class(needed_by: str) -> Any:
@@ -53,8 +54,6 @@ class AsRunnable(Executable):
     assign = _borrowed("assign")
     bind = _borrowed("bind")
     map = _borrowed("map")
-    with_retry = _borrowed("with_retry")
-    with_fallbacks = _borrowed("with_fallbacks")
     with_listeners = _borrowed("with_listeners")
     with_alisteners = _borrowed("with_alisteners")
     with_types = _borrowed("with_types")
@@ -73,6 +72,37 @@ class AsRunnable(Executable):
 
     def __ror__(self, preceding: Any) -> Any:
         return _runnable_class("|").__ror__(self, preceding)
+
+    def with_retry(self, **policy: Any) -> Any:
+        """langchain-core's `Runnable.with_retry`. Each try continues the last, so no effect is repeated."""
+        retry = _runnable_class("with_retry").with_retry(self._caught(), **policy)
+        from agentcore.graph._retrying import GraphRetry
+
+        return GraphRetry(**dict(retry))
+
+    def with_fallbacks(self, fallbacks: Sequence[Any], **details: Any) -> Any:
+        """langchain-core's `Runnable.with_fallbacks`. At an effect of unknown outcome, it pauses instead."""
+        runnable = _runnable_class("with_fallbacks")
+        from agentcore.graph._retrying import BeforeFallback
+
+        errors = details.get("exceptions_to_handle", (Exception,))
+        *earlier, last = self, *fallbacks
+        choices: list[Any] = [
+            BeforeFallback(bound=each._caught(), errors=errors) if isinstance(each, AsRunnable) else each
+            for each in earlier
+        ]
+        first, *others = *choices, last
+        return runnable.with_fallbacks(first, others, **details)
+
+    def _caught(self) -> Any:
+        """A copy whose errors are to be caught, as a `Runnable`."""
+        graph = self._twin()
+        graph._is_caught = True
+        return graph
+
+    def _twin(self) -> Self:
+        """A copy that shares all of its parts."""
+        raise NotImplementedError
 
     def astream_events(
         self, input: Any, config: Config | None = None, *, version: Literal["v1", "v2"] = "v2", **options: Any

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from agentcore._runtime.callbacks.detection import may_be_traced
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from agentcore._runtime.callbacks.node_runs import NodeRuns
     from agentcore._runtime.executable import Executable
     from agentcore._runtime.stop_switch import StopSwitch
+    from agentcore._runtime.tries import Tries
     from agentcore.types import Durability, StreamMode
 
 _SETTINGS = ("thread_id", "checkpoint_id", "recursion_limit", "max_concurrency")
@@ -58,6 +60,7 @@ class RunOptions(GenericOptions[ContextT], total=False):
     _access: WriteConditions | None
     _dependencies: Dependencies | None
     _stop_switch: StopSwitch | None
+    _tries: Tries | None
 
 
 _OPTIONS = frozenset(RunOptions.__annotations__)
@@ -98,25 +101,31 @@ class GraphCall:
     def _open(self, node_runs: NodeRuns | None) -> Driver:
         for pause in self._pauses():
             with suppress(ThreadBusyError):
-                return self._new_driver(node_runs).open(self._input)
+                return self._opened(self._new_driver(node_runs).open(self._input))
             time.sleep(pause)
-        return self._new_driver(node_runs).open(self._input)
+        return self._opened(self._new_driver(node_runs).open(self._input))
 
     async def _aopen(self, node_runs: NodeRuns | None) -> Driver:
         import asyncio
 
         for pause in self._pauses():
             with suppress(ThreadBusyError):
-                return await self._new_driver(node_runs).aopen(self._input)
+                return self._opened(await self._new_driver(node_runs).aopen(self._input))
             await asyncio.sleep(pause)
-        return await self._new_driver(node_runs).aopen(self._input)
+        return self._opened(await self._new_driver(node_runs).aopen(self._input))
+
+    def _opened(self, driver: Driver) -> Driver:
+        if tries := self._options.get("_tries"):
+            tries.last_run = driver.run
+        return driver
 
     def _new_driver(self, node_runs: NodeRuns | None) -> Driver:
         """A new run, not yet open, with the driver that suits it."""
         graph = self._graph
         options = self._options
         stream = self._new_stream()
-        place = place_of(graph, self._input, self._config, options.get("context"))
+        new_place = partial(place_of, graph, self._input, self._config, options.get("context"))
+        place = tries.next_place(new_place) if (tries := options.get("_tries")) else new_place()
         durability = options.get("durability")
         terms = Terms(
             stop_before=options.get("interrupt_before"),

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8
 """The flag of a class that takes no new attributes, which only one written in C can have."""
+_CREDENTIAL = re.compile(r"(api_?key|secret|password|credentials?|(\b_*|access_|auth_|api_)token)$", re.I)
+
+
+def may_be_key(attribute: str) -> bool:
+    """Whether an attribute is named as one that holds a credential."""
+    return _CREDENTIAL.search(attribute) is not None
 
 
 def first_native_base(cls: type) -> type:

@@ -6,7 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from agentcore._journal.values.attributes import native_bases, read_attributes, set_attributes, slots_of
+from agentcore._journal.values.attributes import (
+    may_be_key,
+    native_bases,
+    read_attributes,
+    set_attributes,
+    slots_of,
+)
 from agentcore._journal.values.standard_types import checked
 
 
@@ -40,12 +46,21 @@ def storable_exception(error: Exception, has_form: Callable[[type], bool]) -> Ex
     attributes = read_attributes(error, slots_of(cls))
     if can_rebuild(cls) and _all_have_forms([error.args, attributes], has_form):
         return error
+    return plain_exception(error)
+
+
+def plain_exception(error: Exception) -> Exception:
+    """A copy with the error's text, and with those of its attributes that are numbers or harmless texts."""
+    cls = type(error)
     text = _plain(str(error))
-    kept = {name: _plain(item) for name, item in attributes.items()}
+    attributes = read_attributes(error, slots_of(cls))
+    kept = {name: None if may_be_key(name) else _plain(item) for name, item in attributes.items()}
     for base in cls.__mro__:
-        if issubclass(base, Exception) and can_rebuild(base):
+        if not (issubclass(base, Exception) and can_rebuild(base)):
+            continue
+        for arguments in ([text], list(map(_plain, error.args))):
             with suppress(Exception):  # Its text may be made of what has been left out.
-                copy = load_exception(slots_of(base), base, [[text], kept])
+                copy = load_exception(slots_of(base), base, [arguments, kept])
                 if str(copy) == text:
                     return copy
     return Exception(text)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from agentcore._journal.values.attributes import first_native_base, read_attributes, set_attributes, slots_of
+from agentcore._journal.values.attributes import (
+    first_native_base,
+    may_be_key,
+    read_attributes,
+    set_attributes,
+    slots_of,
+)
 from agentcore._journal.values.class_names import class_name
 from agentcore.errors import UnstorableValueError
-
-_CREDENTIAL = re.compile(r"(api_?key|secret|password|credentials?|(\b_*|access_|auth_|api_)token)$", re.I)
 
 
 class _PlainType(NamedTuple):
@@ -64,7 +67,7 @@ def dump_subclass(base: type, value: Any) -> list[Any]:
     attributes = read_attributes(value, _added_slots(type(value), base))
     # An SDK's objects may carry the client's key beside their data, where nobody who stores them sees it.
     for attribute, item in attributes.items():
-        if item and _CREDENTIAL.search(attribute):
+        if item and may_be_key(attribute):
             raise UnstorableValueError(
                 f"a {name} has the attribute {attribute!r}, which may be a key. Store {base.__name__}(value)."
             )

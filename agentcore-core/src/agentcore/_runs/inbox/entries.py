@@ -14,9 +14,9 @@ from typing import Any, Final, Literal, NamedTuple, TypeAlias
 from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.writer import Draft
 from agentcore._journal.values.codec import decode, encode
+from agentcore._journal.values.recorded_errors import class_and_text, error_from
 from agentcore._runs.records import Run, Schedule
-from agentcore._runtime.tasks.effects import class_and_text
-from agentcore.errors import AgentCoreError, JournalError
+from agentcore.errors import JournalError
 
 INBOX_VERSION: Final = 1
 
@@ -164,7 +164,7 @@ def ended_draft(ended: EndedRun) -> Draft:
 
 def ended_from(record: Record, inbox: str) -> EndedRun:
     stored, last_checkpoint, error = decode(check(record, inbox).body)
-    return EndedRun(_run_from(stored, _error_from(error) if error else None), last_checkpoint)
+    return EndedRun(_run_from(stored, error_from(error) if error else None), last_checkpoint)
 
 
 def _values(entry: object, names: list[str]) -> list[Any]:
@@ -173,12 +173,3 @@ def _values(entry: object, names: list[str]) -> list[Any]:
 
 def _run_from(stored: list[Any], error: Exception | None = None) -> Run:
     return Run(**dict(zip(_RUN_FIELDS, stored, strict=True)), error=error)
-
-
-def _error_from(stored: bytes) -> Exception:
-    """The error, or one that names it if this process lacks its class."""
-    error = decode(stored, lenient=True)
-    if isinstance(error, Exception):
-        return error
-    (text,), _ = error.data
-    return AgentCoreError(f"{error.name}: {text}")

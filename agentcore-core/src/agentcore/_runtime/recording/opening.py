@@ -116,7 +116,7 @@ def open_subgraph(run: Run, journal: LiveJournal, caller: Task, input: Any) -> N
     """Start a subgraph's call, or continue it if the calling task has run before."""
     callers = call_chain(caller)
     root = callers[-1].run
-    is_retry = any(task.attempt > 1 for task in callers)
+    is_retry = any(task.attempt > 1 or task.run.graph._is_caught for task in callers) or run.graph._is_caught
     if is_retry:
         write_pending(caller)  # What an earlier attempt's subgraphs did must be there to find.
     if root.journal.log and (is_retry or not journal.is_awaited):  # Otherwise `prefetch` has waited.

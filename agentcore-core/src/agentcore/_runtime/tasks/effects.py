@@ -357,8 +357,10 @@ class Effect:
         branch = self._branch
         if not self._is_safe:
             self._settle_answers()
+            self._ledger.has_acted = True
             for task in call_chain(branch):
-                if task.node.error_handler is not None:  # A handler would carry on past an unknown outcome.
+                # A handler or a fallback would carry on past an unknown outcome.
+                if task.node.error_handler is not None or task.run.graph._is_caught:
                     attempt_scope_of(task).require_known(self.question)
         span = current_span.get()
         self._watcher = span and EffectWatcher(span, branch, self._stage, *self._shown)
@@ -376,13 +378,19 @@ class Effect:
                 is_unknown = self._can_lose_answer and is_outcome_unknown(error)
                 if is_unknown:
                     self._ledger.mark_cut_off(self._signature, self.question)
-                stored = class_and_text(error) if self._journal.log else b""
                 ending = "paused" if self._still_waits(error) else "failed"
-                self._record("started" if is_unknown else ending, stored)
+                self._record("started" if is_unknown else ending, self._saved_error(error))
             elif isinstance(error, (GraphInterrupt, ParentCommand)) and not self._is_safe:
                 self._record("paused")
             elif is_cancellation(error) and not self._is_safe:  # The node may take it for a timeout.
                 self._ledger.mark_cut_off(self._signature, self.question)
+
+    def _saved_error(self, error: Exception) -> bytes:
+        if not self._journal.log:
+            return b""
+        from agentcore._journal.values.recorded_errors import class_and_text
+
+        return class_and_text(error)
 
     def _still_waits(self, error: Exception) -> bool:
         """Whether the error refuses an answer to an unsafe effect's own question, which then stays open."""
@@ -487,13 +495,3 @@ def _was_recorded_bare(task: Task, label: str, fingerprint: str) -> bool:
         return bool(task.run.ledger.effects.get(branch.activation))
 
     return not task.run.id_suffix and has_next_call(label) and not has_next_call(label + fingerprint)
-
-
-def class_and_text(error: Exception) -> bytes:
-    """An error's class and text, encoded. Its attributes are left out, since they may hold a key."""
-    from agentcore._journal.values.class_names import class_name
-    from agentcore._journal.values.codec import encode
-    from agentcore._journal.values.kinds import StoredObject
-    from agentcore.network import hide_url_secrets
-
-    return encode(StoredObject(class_name(type(error)), [[hide_url_secrets(str(error))], {}]))

@@ -36,6 +36,8 @@ class Ledger:
         self.used_answers: set[str] = set()
         """The questions whose answers this run has handed to their tasks."""
         self.effects: dict[str, list[EffectEntry]] = {}
+        self.has_acted = False
+        """Whether an unsafe effect has begun, in this step or an earlier one of the run."""
         self.cut_off: dict[tuple[str, str, str], Callable[[], Interrupt | None]] = {}
         """The `question` of each effect that lost its answer in this step, by its task, key and arguments."""
         self.undelivered: dict[tuple[str, str, str], list[EffectEntry]] = {}
