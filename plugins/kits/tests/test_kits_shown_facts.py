@@ -137,6 +137,7 @@ def test_a_cell_says_what_its_format_shows(value, number_format, shown):
     [
         ("Preis\n1,50\n2,75\n", "| Preis |\n| --- |\n| 1,50 |\n| 2,75 |"),
         (",2025,2026\nTea,3,4\n\n,2027,2028\nTea,7,8\n", "4 |\n\n|  | 2027 | 2028 |\n| --- |"),
+        ("# Exported today\nItem,A,B\nTea,1,2\n", "\\# Exported today\n"),
         ("Least,5,5\nItem,A,B,C,D,E\nTea,1,2,3,4,5\n", "Least 5 5\n"),
     ],
 )
@@ -168,6 +169,7 @@ def test_a_slides_charts_keep_their_dates_percentages_and_both_axes():
     [
         ("$25<span class=cents>99</span> <button>1</button><button>2</button>", "$25 99 1 2", []),
         ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> cup", "1/2 cup", []),
+        ("<h1>Fees</h1><h1><br></h1><p># of seats: 4", "# Fees\n\n\\# of seats: 4", []),
         ("SSO<svg aria-label=Included></svg>", "SSO Included", []),
         ("<style>@media screen{p{text-decoration:line-through}}</style><p>$9", "~~$9~~", []),
         ("<p hidden>$1<p style='display: none'>$2<p>$3", "$3", [HIDDEN]),

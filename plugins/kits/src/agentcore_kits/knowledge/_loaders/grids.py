@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise, zip_longest
 
+from .marks import without_headings
+
 Row = list[str]
 
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -72,7 +74,7 @@ def _table(rows: list[Row]) -> str:
 def _paragraph(row: Row) -> str:
     """Join a row's cells. Words that are repeated are one merged cell, but equal numbers each count."""
     cells = (cell for left, cell in pairwise(["", *row]) if cell != left or not any(map(str.isalpha, cell)))
-    return " ".join(filter(None, cells))
+    return without_headings(" ".join(filter(None, cells)))
 
 
 def _header_position(rows: list[Row]) -> int:

@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
+
+def without_headings(text: str) -> str:
+    """Keep a line such as "# of seats" from reading as a heading."""
+    return re.sub(r"(?m)^( *)(?=#+ )", r"\1\\", text)
+
 
 def struck(text: str) -> str:
     return _between("~~", text)

@@ -108,5 +108,4 @@ def _line_text(line: list[Word], main: Word, margin: float) -> str:
         elif is_small and is_joined:
             shown = marks.lowered(shown, after=text)
         text += marks.struck(shown) if word["is_struck"] else shown
-    text = f"\\{text}" if text.startswith("#") else text  # It is not a heading.
-    return text.replace("~~ ~~", " ").replace("~~~~", "")
+    return marks.without_headings(text).replace("~~ ~~", " ").replace("~~~~", "")

@@ -51,7 +51,7 @@ def _part(slide: Any, place: str) -> Part:
         blocks.append(f"## {heading}")
     for shape in shapes:
         if shape.has_text_frame:
-            blocks.append(_text(shape.text_frame))
+            blocks.append(marks.without_headings(_text(shape.text_frame)))
         elif isinstance(shape, GraphicFrame):
             if shape.has_table:
                 blocks.append(_table(shape.table))

@@ -35,6 +35,7 @@ _BLOCKS: tuple[str, ...] = (
     "summary",
 )
 _BLOCKS += ("center", "figure", "legend")
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _EMPHASIS = {"b", "em", "font", "i", "mark", "strong", "u"}
 _MARKS = {"del", "sub", "sup"}
 _HIDING_STYLE = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
@@ -81,6 +82,9 @@ def html_markdown(html: str) -> Part:
         element.name = "del"
     for element in page.find_all("title"):
         element.name = "h1"
+    for heading in page.find_all(_HEADINGS):
+        if not heading.get_text().strip() and not heading.img:  # It would only end the section above.
+            heading.name = "div"
     for table in page.find_all("table"):
         _unfold_if_layout(table)
     _keep_numbers_as_shown(page)
@@ -177,6 +181,9 @@ class _Converter(MarkdownConverter):
         )
         self._cell_texts: dict[int, str] = {}
 
+    def escape(self, text: str, parent_tags: set[str]) -> str:
+        return text if "table" in parent_tags else marks.without_headings(text)
+
     def convert_sup(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return text if "sup" in parent_tags else marks.raised(text)
 
@@ -189,7 +196,7 @@ class _Converter(MarkdownConverter):
     def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         address = str(el.get("href", "")).strip()
         is_absolute = address.lower().startswith(("http://", "https://", "mailto:"))
-        if is_absolute and text.strip() and not parent_tags & {"h1", "h2", "h3", "h4", "h5", "h6", "pre"}:
+        if is_absolute and text.strip() and not parent_tags & {*_HEADINGS, "pre"}:
             return text.replace(text.strip(), f"[{text.strip()}]({address})", 1)
         return text
 
