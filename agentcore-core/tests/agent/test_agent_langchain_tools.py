@@ -57,16 +57,30 @@ def test_bad_arguments_are_refused_before_anyone_is_asked(model, pay, paid):
     assert (reply.text, paid) == ("Which?", []) and "Bad arguments for pay" in results(model)[0].text
 
 
-def test_a_lost_answer_is_an_unknown_outcome_also_inside_a_tool_exception(model):
+@pytest.mark.parametrize("handle_tool_error", [False, True, "Try again."])
+def test_a_lost_answer_is_an_unknown_outcome_also_inside_a_tool_exception(model, send, handle_tool_error):
     @tools.tool
     def pay() -> str:
         """Pay."""
         raise tools.ToolException("It failed.") from TimeoutError()
 
+    pay.handle_tool_error = handle_tool_error
     model.calls(("pay", {})).says("I cannot tell.")
-    agent = ChatAgent(model, tools=[pay])
-    agent.chat("Pay.", thread="t")
-    assert len(agent.unknown("t")) == 1
+    assert len(send(ChatAgent(model, tools=[pay]), "Pay.").unknown) == 1
+
+
+@pytest.mark.parametrize(("cause", "is_safe"), [(KeyError(), False), (TimeoutError(), True)])
+def test_a_tool_handles_its_other_errors_itself(model, cause, is_safe):
+    @tools.tool
+    def look_up() -> str:
+        """Look it up."""
+        raise tools.ToolException("It failed.") from cause
+
+    look_up.handle_tool_error = "Try again."
+    look_up.metadata = {"safe_to_repeat": is_safe}
+    model.calls(("look_up", {})).says("I will.")
+    assert ChatAgent(model, tools=[look_up]).chat("Look.").unknown == ()
+    assert results(model)[0].text == "Try again."
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.injection import ToolRuntime
 from agentcore._agent.modes import AWAITING, Mode
 from agentcore._contract.injection import Injected
+from agentcore._contract.outcomes import is_outcome_unknown
 from agentcore._contract.tools import Tool
 from agentcore._runtime.tasks.questions import is_bad_answer
 from agentcore._types.controls import Command
@@ -77,6 +78,9 @@ class LangchainTool:
         from pydantic import ValidationError
 
         source = _passing_commands(self.source)
+        lost: list[Exception] = []
+        if source.handle_tool_error and not self.declaration.safe_to_repeat:
+            source = _noting_lost_answers(source, lost)
         full_call = {**call, "args": arguments, "id": call["id"] or ""}
         try:
             if getattr(source, "coroutine", None) and not getattr(source, "func", None):
@@ -87,6 +91,8 @@ class LangchainTool:
             if not is_bad_answer(error):
                 self._raise_for_bad_arguments(call, error)
             raise
+        if lost:  # As a mere text, it would have the model make the call again.
+            raise lost[0]
         if isinstance(result, _passed_classes()):
             return Command(**_fields_of(result)) if isinstance(result, Command) else list(result)
         content = getattr(result, "content", None)
@@ -174,6 +180,22 @@ def _passing_commands(source: Any) -> Any:
 
     stand_in = copy.copy(source)
     vars(stand_in).update(_run=run, _arun=arun)
+    return stand_in
+
+
+def _noting_lost_answers(source: Any, lost: list[Exception]) -> Any:
+    """A stand-in for the tool, which lists the errors of unknown outcome that it handles itself."""
+    given = source.handle_tool_error
+
+    def handle(error: Exception) -> Any:
+        if is_outcome_unknown(error):
+            lost.append(error)
+        if callable(given):
+            return given(error)
+        return given if isinstance(given, str) else next(iter(error.args), "Tool execution error")
+
+    stand_in = copy.copy(source)
+    stand_in.handle_tool_error = handle
     return stand_in
 
 
