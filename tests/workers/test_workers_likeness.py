@@ -49,3 +49,24 @@ def test_workers_go_back_to_a_subgraphs_checkpoint(tmp_path):
         assert graph.invoke(Command(resume="second"), thread) == {"answer": "second"}
         runtime.join()
     assert paid == [17]
+
+
+def test_workers_go_on_with_an_error_handler_that_has_taken_over(tmp_path):
+    tries = []
+
+    def pay(state):
+        tries.append(17)
+        raise ConnectionError("No route to the bank.")
+
+    def ask(state, error):
+        return {"answer": interrupt("Go on?"), "reason": str(error.error)}
+
+    builder = StateGraph(dict).add_node(pay, error_handler=ask).add_edge(START, "pay")
+    thread = {"configurable": {"thread_id": "1"}}
+    with SqliteSaver(tmp_path / "threads.db") as saver:
+        runtime = ThreadRuntime()
+        graph = runtime.serve(builder.compile(saver))
+        graph.invoke({}, thread)
+        result = graph.invoke(Command(resume="yes"), thread)
+        runtime.join()
+    assert (result, tries) == ({"answer": "yes", "reason": "No route to the bank."}, [17])

@@ -126,3 +126,10 @@ def test_a_handled_error_replays(saver, thread):
     graph.invoke({"log": []}, thread)
     graph.invoke(Command(resume="yes"), thread)
     assert graph.replay(thread).departure is None
+
+
+def test_a_handled_error_is_listed_as_a_failed_effect_of_its_task(saver, thread):
+    with_handler(lambda state: 1 / 0, lambda state: None, saver).invoke({"log": []}, thread)
+    [effect] = saver.read_effects("t")
+    assert (effect.key, effect.errors) == ("handled error", ("ZeroDivisionError: division by zero",))
+    assert effect.parent_id not in ("", effect.id)

@@ -192,8 +192,9 @@ def test_a_finished_run_is_not_retried_for_its_callbacks_error(thread, paid):
     assert paid == [17]
 
 
-def test_a_subgraph_stays_failed_once_its_fallback_has_paid_and_paused(driver, thread, paid):
-    outages = [ConnectionError()]
+@pytest.mark.parametrize(("wrap", "tries"), [(lambda graph: graph, 1), (retried, 3)])
+def test_a_subgraph_stays_failed_once_its_fallback_has_paid_and_paused(driver, thread, paid, wrap, tries):
+    outages = [ConnectionError()] * tries
 
     def by_card(state, runtime):
         if outages:
@@ -204,7 +205,7 @@ def test_a_subgraph_stays_failed_once_its_fallback_has_paid_and_paused(driver, t
         runtime.effect("invoice", lambda: paid.append("invoice"))
         return {"note": interrupt("Send it?")}
 
-    graph = one_node(one_node(by_card).with_fallbacks([one_node(by_invoice)]), saver="memory:")
+    graph = one_node(wrap(one_node(by_card)).with_fallbacks([one_node(by_invoice)]), saver="memory:")
     driver.invoke(graph, {"number": 17}, thread)
     assert driver.invoke(graph, Command(resume="yes"), thread) == {"number": 17, "note": "yes"}
     assert paid == ["invoice"]

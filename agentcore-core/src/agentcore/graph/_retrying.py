@@ -2,17 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langchain_core.runnables.retry import RunnableRetry
 
+from agentcore._runtime.executable import Executable
 from agentcore._runtime.place import find_caller
 from agentcore._runtime.tasks.handled_errors import HandledError
 from agentcore._runtime.tasks.scope import scope_of
 from agentcore._runtime.tries import Tries
+
+
+def with_retry(graph: Executable, **policy: Any) -> GraphRetry:
+    retry: Any = Runnable.with_retry(_caught(graph), **policy)
+    return GraphRetry(**dict(retry))
+
+
+def with_fallbacks(first: Any, fallbacks: Sequence[Any], **details: Any) -> Any:
+    """`Runnable.with_fallbacks`, where each graph or retried graph but the last is a BeforeFallback."""
+    errors = details.get("exceptions_to_handle", (Exception,))
+
+    def prepared(choice: Any) -> Any:
+        if isinstance(choice, GraphRetry):
+            return BeforeFallback(bound=choice, errors=errors)
+        if isinstance(choice, Executable):
+            return BeforeFallback(bound=_caught(choice), errors=errors)
+        return choice
+
+    *earlier, last = first, *fallbacks
+    first, *others = *map(prepared, earlier), last
+    return Runnable.with_fallbacks(first, others, **details)
+
+
+def _caught(graph: Any) -> Any:
+    """A copy of the graph that pauses at an effect of unknown outcome, instead of raising its error."""
+    caught = graph._twin()
+    caught._is_caught = True
+    return caught
 
 
 class GraphRetry(RunnableRetry[Any, Any]):
@@ -26,6 +55,9 @@ class GraphRetry(RunnableRetry[Any, Any]):
 
     batch = Runnable.batch
     abatch = Runnable.abatch
+
+    def with_fallbacks(self, fallbacks: Sequence[Any], **details: Any) -> Any:
+        return with_fallbacks(self, fallbacks, **details)
 
     def _for_one_call(self) -> RunnableRetry[Any, Any]:
         return RunnableRetry(**{**dict(self), "bound": _OneCall(self.bound)})
@@ -75,7 +107,7 @@ class BeforeFallback(RunnableBinding[Any, Any]):
 
     @contextmanager
     def _remembering_failure(self, config: RunnableConfig | None) -> Iterator[None]:
-        graph: Any = self.bound
+        graph: Any = self.bound.bound if isinstance(self.bound, GraphRetry) else self.bound
         if (caller := find_caller(graph, config)) is None:
             yield
             return

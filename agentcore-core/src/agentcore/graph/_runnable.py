@@ -14,7 +14,6 @@ from agentcore._runtime.settings import DEFAULTS, Config, merge
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-    from typing_extensions import Self
 
 
 def _runnable_class(needed_by: str) -> Any:
@@ -75,34 +74,17 @@ class AsRunnable(Executable):
 
     def with_retry(self, **policy: Any) -> Any:
         """langchain-core's `Runnable.with_retry`. Each try continues the last, so no effect is repeated."""
-        retry = _runnable_class("with_retry").with_retry(self._caught(), **policy)
-        from agentcore.graph._retrying import GraphRetry
+        _runnable_class("with_retry")
+        from agentcore.graph._retrying import with_retry
 
-        return GraphRetry(**dict(retry))
+        return with_retry(self, **policy)
 
     def with_fallbacks(self, fallbacks: Sequence[Any], **details: Any) -> Any:
         """langchain-core's `Runnable.with_fallbacks`. At an effect of unknown outcome, it pauses instead."""
-        runnable = _runnable_class("with_fallbacks")
-        from agentcore.graph._retrying import BeforeFallback
+        _runnable_class("with_fallbacks")
+        from agentcore.graph._retrying import with_fallbacks
 
-        errors = details.get("exceptions_to_handle", (Exception,))
-        *earlier, last = self, *fallbacks
-        choices: list[Any] = [
-            BeforeFallback(bound=each._caught(), errors=errors) if isinstance(each, AsRunnable) else each
-            for each in earlier
-        ]
-        first, *others = *choices, last
-        return runnable.with_fallbacks(first, others, **details)
-
-    def _caught(self) -> Any:
-        """A copy whose errors are to be caught, as a `Runnable`."""
-        graph = self._twin()
-        graph._is_caught = True
-        return graph
-
-    def _twin(self) -> Self:
-        """A copy that shares all of its parts."""
-        raise NotImplementedError
+        return with_fallbacks(self, fallbacks, **details)
 
     def astream_events(
         self, input: Any, config: Config | None = None, *, version: Literal["v1", "v2"] = "v2", **options: Any

@@ -28,7 +28,7 @@ class HandledError:
     def __init__(self, task: Task, fallback: int | None = None) -> None:
         """`fallback` counts the task's calls that have one. Without it, the error is the node's own."""
         self._task = task
-        self._branch = branch_of(task, f"{_KEY}|{fallback}")
+        self._branch = branch_of(task, f"{_KEY}|{fallback}", is_effect=True)
         self._is_replay = task.run.journal.is_replay
 
     def recall(self) -> Exception | None:
