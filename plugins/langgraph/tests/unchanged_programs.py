@@ -267,6 +267,13 @@ def subagent_whose_model_times_out_after_a_payment(run):
 
 
 @program
+def forked_subagent(run):
+    warnings.filterwarnings("ignore", message=".*in beta")
+    twin = {"name": "clerk", "description": "Pays.", "mode": "fork", "model": model("Paid.")}
+    return run.invoke(create_deep_agent(model(DELEGATE, "Done."), subagents=[twin]), says("Pay"))
+
+
+@program
 def graph_inside_a_chain_that_has_the_config(run):
     def greet(state, config):
         return {"seen": [config["configurable"]["user"], config["metadata"]["shop"], config["tags"]]}

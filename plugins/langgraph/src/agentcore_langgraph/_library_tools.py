@@ -53,7 +53,10 @@ def _has_only_agents(task: Any) -> bool:
 
     A subagent may be any runnable, and another kind could pay where nothing records it.
     """
-    subagents = inspect.getclosurevars(task).nonlocals.get("subagent_graphs", {})
+    try:
+        subagents = inspect.getclosurevars(task).nonlocals.get("subagent_graphs", {})
+    except ValueError:  # A forked subagent's own `task`, which is made while the subagents still are.
+        return False
     return bool(subagents) and all(map(_is_saved_agent, subagents.values()))
 
 
