@@ -106,6 +106,8 @@ class PostgresSaver(BaseCheckpointSaver):
         if serde is not None:
             raise ValueError("A journal has its own encoding. Leave out serde=, and see register_type.")
         self._database = Tables(conn, _FORMAT, schema, pool_size)
+        self.conn = None if isinstance(conn, str) else conn
+        """The connection or the pool that it was lent, which is still its giver's to close."""
 
     @classmethod
     def from_conn_string(cls, conn_string: str, *, pipeline: bool = False, **settings: Any) -> Self:

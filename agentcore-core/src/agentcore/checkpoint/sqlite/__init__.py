@@ -102,8 +102,8 @@ class SqliteSaver(BaseCheckpointSaver):
         self._database = Database(
             conn, part="journal", version=FORMAT_VERSION, schema=_SCHEMA, page_size=_PAGE_SIZE
         )
-        self.conn = conn
-        """What it was given. A connection is still its giver's to close."""
+        self.conn = None if isinstance(conn, (str, os.PathLike)) else conn
+        """The connection that it was lent, which is still its giver's to close."""
         self._lock_path = self._database.path and f"{self._database.path}-lock"
         self._is_in_memory = not self._database.path
 
