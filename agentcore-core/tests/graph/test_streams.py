@@ -8,6 +8,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 
 from agentcore import Message, Model
+from agentcore.errors import ThreadBusyError
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.types import GraphOutput, interrupt
 
@@ -148,14 +149,58 @@ def test_print_mode_prints_and_changes_no_result(driver, capsys):
     assert capsys.readouterr().out == "[updates] {'n0': {'log': [1]}}\n"
 
 
-async def test_a_thread_is_free_right_after_a_break_in_the_middle_of_a_node(saver, thread):
+async def break_out_of_stream(graph, input, thread, started):
+    async for _ in graph.astream(input, thread, stream_mode="custom"):
+        break
+
+
+async def break_out_of_events(graph, input, thread, started):
+    async for _ in graph.astream_events(input, thread):
+        await started.wait()
+        break
+
+
+async def cancel_without_waiting(graph, input, thread, started):
+    call = asyncio.create_task(graph.ainvoke(input, thread))
+    await started.wait()
+    call.cancel()
+
+
+@pytest.mark.parametrize("leave", [break_out_of_stream, break_out_of_events, cancel_without_waiting])
+async def test_a_thread_is_free_right_after_its_run_was_left_inside_a_node(saver, thread, leave):
+    started = asyncio.Event()
+
     async def answer(state, writer):
         if state["log"] == ["first"]:
             writer("token")
+            started.set()
             await asyncio.Event().wait()
         return {"log": ["answer"]}
 
     graph = chain(answer, checkpointer=saver)
-    async for _ in graph.astream({"log": ["first"]}, thread, stream_mode="custom"):
-        break
+    await leave(graph, {"log": ["first"]}, thread, started)
     assert await graph.ainvoke({"log": ["second"]}, thread) == {"log": ["first", "second", "answer"]}
+
+
+async def test_a_call_that_is_made_twice_at_once_runs_once_however_quick_it_is(saver, thread):
+    async def answer(state):
+        return {"log": ["answer"]}
+
+    graph = chain(answer, checkpointer=saver)
+    calls = [graph.ainvoke({"log": []}, thread) for _ in range(2)]
+    first, second = await asyncio.gather(*calls, return_exceptions=True)
+    assert (first, type(second)) == ({"log": ["answer"]}, ThreadBusyError)
+
+
+def test_an_invoked_graph_streams_only_the_keys_of_its_output(driver):
+    class WithDraft(Log):
+        draft: str
+
+    builder = StateGraph(WithDraft, output_schema=Log).add_node("write", lambda _: {"log": [1], "draft": "x"})
+    child = builder.add_edge(START, "write").compile()
+    modes = ["updates", "values"]
+    shown = [("updates", {"write": {"log": [1]}}), ("values", {"log": [1]})]
+    assert driver.invoke(child, {}, stream_mode=modes)[-2:] == shown
+    chunks = driver.stream(chain(child), {}, stream_mode=modes, subgraphs=True)
+    assert [(mode, chunk) for namespace, mode, chunk in chunks if namespace][-2:] == shown
+    assert driver.stream(child, {}) == [{"write": {"log": [1], "draft": "x"}}]

@@ -242,6 +242,13 @@ class Blueprint:
         """Those of the `[key, value]` pairs that callers may see."""
         return [write for write in writes if write[0] not in self.hidden_keys]
 
+    def narrower_output(self) -> list[str] | None:
+        """The keys of the output's schema, if that leaves out some of the state's."""
+        output = self.views[self.output_view]
+        if output.is_root or output.is_open or set(output.keys).issuperset(self.views[self.state_view].keys):
+            return None
+        return [self.keys[key].name for key in output.keys]
+
     def unwrap(self, view: int, values: dict[str, Any]) -> Any:
         """What `Machine.read` gave, as callers see it."""
         return values.get(ROOT) if self.views[view].is_root else values

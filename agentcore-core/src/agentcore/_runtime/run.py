@@ -72,6 +72,7 @@ class Run:
     is_async = False
     was_stopped = False
     _ledger: Ledger | None = None
+    _own_stream: Stream | None = None
     _timed_ordinal = 0
     """The checkpoint of the step that `_deadline` is for."""
     _deadline = 0.0
@@ -103,6 +104,7 @@ class Run:
             self.streams = _inherited_streams(caller.run, graph)
         if stream:
             self.streams += (stream,)
+            self._own_stream = stream
         if terms is DEFAULT_TERMS or terms.node_runs is None:
             self.machine = Machine(graph._program, self, place.origin, caller, place.call)
         else:
@@ -279,7 +281,9 @@ class Run:
         self.reporters = ()
 
     def _report_to(self, stream: Stream) -> None:
-        reporter = Reporter(stream, self.graph, self.place, self.machine, self.journal.recorder)
+        own = self._own_stream
+        keys = own.output_keys if own else self.graph._blueprint.narrower_output()
+        reporter = Reporter(stream, self.graph, self.place, self.machine, self.journal.recorder, keys)
         self.reporters += (reporter,)
         self.machine.listen(reporter)
 
@@ -344,10 +348,14 @@ class Run:
         )
         return f"{', '.join(nodes)} did not finish within the step_timeout of {self.graph.step_timeout} s."
 
-    def give_way(self) -> None:
-        """End the run for another that wants its thread, if its stream is suspended between tasks."""
+    def can_give_way(self) -> bool:
+        """Whether it is open, and its stream is suspended between tasks."""
         is_suspended = any(stream.is_suspended for stream in self.streams)
-        if is_suspended and self.is_open and not self.machine.running():
+        return is_suspended and self.is_open and not self.machine.running()
+
+    def give_way(self) -> None:
+        """End the run for another that wants its thread, if it `can_give_way`."""
+        if self.can_give_way():
             self.abort()
 
     def deliver(self, stream: Stream, limit: int | None = None) -> Iterator[Any]:

@@ -150,18 +150,21 @@ class GraphCall:
         printed: str | Sequence[str] = options.get("print_mode") or ()
         if not printed and (options.get("debug") or self._graph.debug):
             printed = ("updates", "values")
+        keys = options.get("output_keys")
         if self._is_invoke and modes in (None, "values"):
             if not printed:
                 return None
             modes = ()
         elif modes is None:
             modes = "events" if "include_subgraphs" in options else self._graph.stream_mode
+        if self._is_invoke and keys is None:
+            keys = self._graph._blueprint.narrower_output()
         return Stream(
             modes,
             subgraphs=options.get("subgraphs", False) or options.get("include_subgraphs", False),
             names_namespace=options.get("subgraphs", False),
             version=options.get("version", "v1"),
-            output_keys=options.get("output_keys"),
+            output_keys=keys,
             printed=printed,
         )
 

@@ -15,7 +15,7 @@ from contextvars import Context
 from typing import Any
 
 from agentcore._kernel import FAILED, WAITING, Machine, Task
-from agentcore._runtime.drivers import left_streams, storing
+from agentcore._runtime.drivers import left_runs, storing
 from agentcore._runtime.run import Run
 from agentcore._runtime.streams.stream import GRACE_SECONDS, LINGER_SECONDS, Stream
 from agentcore._runtime.tasks.scope import Scope, scope_of
@@ -33,12 +33,15 @@ async def complete(run: Run) -> None:
     run.drive_async()
     ended = asyncio.Event()
     advancing = _start_advancing(run, ended)
+    left_runs.note_driven(run)
     try:
         await ended.wait()
         stop = _stop_of(advancing.result())
     except BaseException as error:
         await _stop(run, advancing, error, is_unreported=True)
         raise
+    finally:
+        left_runs.forget_driven(run)
     if run.journal.is_awaited:
         await storing.conclude(run, stop)
     else:
@@ -57,7 +60,7 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
     run.drive_async(stream.outbox)
     stream.wake_with(wake)
     advancing = None
-    left_streams.note_followed(run)
+    left_runs.note_driven(run)
     try:
         try:
             while True:
@@ -89,7 +92,7 @@ async def follow(run: Run, stream: Stream) -> AsyncGenerator[Any, None]:
             await _stop(run, advancing, error, is_unreported=isinstance(error, asyncio.CancelledError))
             raise
         finally:
-            left_streams.forget_followed(run)
+            left_runs.forget_driven(run)
         await storing.conclude(run, stop)
     except (GeneratorExit, asyncio.CancelledError, JournalError):  # What is left may not be stored.
         raise

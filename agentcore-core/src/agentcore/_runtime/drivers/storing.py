@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agentcore._runtime.drivers.left_streams import wait_for_left_stream
+from agentcore._runtime.drivers.left_runs import wait_for_left_run
 from agentcore._runtime.streams.stream import GRACE_SECONDS
 from agentcore.errors import JournalError
 
@@ -21,7 +21,7 @@ async def open_run(run: Run, input: Any) -> None:
     journal = run.journal
     opening = None
     try:
-        await wait_for_left_stream(run)
+        await wait_for_left_run(run)
         if await journal.prefetch(run, input):
             from agentcore._journal.log.queues import start_call
 

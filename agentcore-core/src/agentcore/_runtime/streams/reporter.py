@@ -31,8 +31,15 @@ class Reporter:
     """Listens to a run's machine for one stream, with only the hooks that the stream's modes need."""
 
     def __init__(
-        self, stream: Stream, graph: Executable, place: Place, machine: Machine, recorder: Recorder | None
+        self,
+        stream: Stream,
+        graph: Executable,
+        place: Place,
+        machine: Machine,
+        recorder: Recorder | None,
+        keys: str | Sequence[str] | None,
     ) -> None:
+        """`keys` are those that the run's own caller gets, if not all. A stream from above sees no others."""
         self.stream = stream
         self._modes = stream.modes
         self._machine = machine
@@ -45,7 +52,7 @@ class Reporter:
         self._is_inline = graph._is_inline
         shown = shown_task(place.caller).run.place if place.caller and self._is_inline else place
         self.namespace = tuple(shown.namespace.split("|")) if shown.namespace else ()
-        self._keys = stream.output_keys if self._is_outermost else None
+        self._keys = stream.output_keys if self._is_outermost else keys
         self._started: dict[str, int] = {}
         self._has_tasks = not self._modes.isdisjoint(("tasks", "debug"))
         self._has_endings = self._has_tasks or "events" in self._modes
