@@ -129,7 +129,8 @@ def test_the_core_and_one_adapter_are_enough(adapter, environment, core_wheel, u
 @pytest.mark.parametrize("plugin", sorted(path.parent.name for path in PLUGINS.glob("*/pyproject.toml")))
 def test_a_plugin_declares_all_that_it_imports(plugin, environment, core_wheel):
     prompts = [ADAPTERS.with_name("agentcore-prompts")] if plugin == "cli" else []
-    environment.run("pip", "install", core_wheel, *prompts, PLUGINS / plugin)
+    extras = "[documents]" if plugin == "kits" else ""
+    environment.run("pip", "install", core_wheel, *prompts, f"{PLUGINS / plugin}{extras}")
     program = f"""
 import importlib, pkgutil
 import agentcore_{plugin} as plugin

@@ -102,3 +102,13 @@ def test_a_key_is_refused():
         with pytest.raises(UnstorableValueError, match=r"key|secret") as caught:
             encode(value)
         assert KEY not in str(caught.value)
+
+
+def test_a_requests_headers_are_refused():
+    class Reply(str):
+        pass
+
+    reply = Reply("Paid.")
+    reply.headers = {"Authorization": f"Bearer {KEY}"}
+    with pytest.raises(UnstorableValueError, match="'headers'"):
+        encode(reply)

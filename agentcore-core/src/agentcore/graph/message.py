@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Final, TypeAlias, TypedDict
@@ -135,6 +135,7 @@ def _as_messages(items: Any, first: Any) -> list[Any]:
     return [each if each.id else _with_id(each, os.urandom(16).hex()) for each in messages]
 
 
+@lru_cache(maxsize=64)
 def _is_whole(cls: type) -> bool:
     """Whether a class is that of a finished message, and not of a shorthand or a chunk."""
     if cls is Message or cls is RemoveMessage:

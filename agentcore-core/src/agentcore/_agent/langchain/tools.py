@@ -160,7 +160,7 @@ def _passing_commands(source: Any) -> Any:
     langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command is only
     under agentcore-langgraph.
     """
-    if _commands_pass():
+    if issubclass(Command, _output_mixin()):
         return source
 
     def packed(result: Any) -> Any:
@@ -199,10 +199,11 @@ def _noting_lost_answers(source: Any, lost: list[Exception]) -> Any:
     return stand_in
 
 
-def _commands_pass() -> bool:
+@cache
+def _output_mixin() -> type:
     from langchain_core.messages.tool import ToolOutputMixin
 
-    return issubclass(Command, ToolOutputMixin)
+    return ToolOutputMixin
 
 
 def _fields_of(command: Command[Any]) -> dict[str, Any]:

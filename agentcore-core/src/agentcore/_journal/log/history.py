@@ -24,7 +24,7 @@ from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.shapes import malformed, well_formed
 from agentcore._journal.log.storage import Head, Storage
-from agentcore._journal.values.codec import decode, skim
+from agentcore._journal.values.codec import decode, first_item, skim
 from agentcore._journal.values.images import Image, is_abridged
 from agentcore._types.controls import Interrupt
 from agentcore.errors import JournalError
@@ -370,6 +370,11 @@ def is_at_rest(storage: Storage, head: Head) -> bool:
         and not last.namespace
         and last.digest in storage._images
     )
+
+
+def is_edited(head: Head) -> bool:
+    """Whether an edit or a fork made the last checkpoint of a thread that `is_at_rest`."""
+    return head.last is not None and first_item(head.last.body) in ("update", "fork")
 
 
 def values_at_rest(storage: Storage, head: Head) -> dict[str, Any] | None:

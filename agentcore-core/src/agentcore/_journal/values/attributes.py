@@ -9,7 +9,9 @@ from typing import Any
 
 _IMMUTABLE_TYPE = 1 << 8
 """The flag of a class that takes no new attributes, which only one written in C can have."""
-_CREDENTIAL = re.compile(r"(api_?key|secret|password|credentials?|(\b_*|access_|auth_|api_)token)$", re.I)
+_CREDENTIAL = re.compile(
+    r"(api_?key|secret|password|credentials?|(\b_*|request_)headers|(\b_*|access_|auth_|api_)token)$", re.I
+)
 
 
 def may_be_key(attribute: str) -> bool:

@@ -84,6 +84,14 @@ def skim(data: bytes) -> Any:
     return _unpack(data, lambda code, payload: None)
 
 
+def first_item(data: bytes) -> Any:
+    """The short, plain item that an encoded list starts with. The rest of the list is not read."""
+    unpacker = msgpack.Unpacker(read_size=64)
+    unpacker.feed(data[:64])
+    unpacker.read_array_header()
+    return unpacker.unpack()
+
+
 def _unpack(data: bytes, on_extension: Any) -> Any:
     try:
         return msgpack.unpackb(data, ext_hook=on_extension, **_UNPACK_OPTIONS)

@@ -61,8 +61,11 @@ _SUBCLASS = "subclass"
 _STORED_NAMES = {first_name: name for name, first_name in FIRST_NAMES.items()}
 
 _registered: dict[str, type] = {}
-_own_forms: dict[type, _Form] = {}
-"""Those of the core's own classes, which most records hold. A plain dict finds them fastest."""
+_lasting_forms: dict[type, _Form] = {}
+"""Those of the core's own classes and of langchain-core's messages, which most records hold.
+
+A plain dict finds them fastest, and these classes are never collected.
+"""
 _forms: weakref.WeakKeyDictionary[type, _Form] = weakref.WeakKeyDictionary()
 
 
@@ -87,14 +90,14 @@ def register_type(
     else:
         raise TypeError(f"To store {cls.__qualname__}, give register_type both dump= and load=.")
     _registered.update(dict.fromkeys((name, *aliases), cls))
-    if cls.__module__.startswith("agentcore."):
-        _own_forms[cls] = _forms[cls]
+    if cls in _lasting_forms or cls.__module__.startswith("agentcore."):
+        _lasting_forms[cls] = _forms[cls]
 
 
 def dump(value: object) -> list[Any]:
     """`[type name, data]`, where the data is closer to plain. The encoder does tuples and sets itself."""
     cls = type(value)
-    if form := _own_forms.get(cls):
+    if form := _lasting_forms.get(cls):
         return [form.name, form.dump(value)]
     if isinstance(value, StoredObject):
         return [value.name, value.data]
@@ -109,6 +112,8 @@ def dump(value: object) -> list[Any]:
     is_known = seen_classes.get(form.name) is cls or form.name in _registered or form.name in STANDARD_TYPES
     if not (is_known or is_stand_in(cls)):
         seen_classes[form.name] = cls
+    if cls.__module__.startswith("langchain_core.messages.") and not is_stand_in(cls):
+        _lasting_forms[cls] = form
     return [form.name, form.dump(value)]
 
 

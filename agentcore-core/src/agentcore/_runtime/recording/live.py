@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from agentcore._journal.log.history import is_at_rest
+from agentcore._journal.log.history import is_at_rest, is_edited
 from agentcore._journal.log.labels import ADDRESS_KEYS
 from agentcore._journal.log.resumptions import BREAKPOINTS_KEY
 from agentcore._journal.log.storage import Head
@@ -52,7 +52,9 @@ class LiveJournal(RunJournal):
         configurable = run.place.settings["configurable"]
         is_new_call = input is not None and not isinstance(input, Command)
         is_at_head = configurable.keys().isdisjoint(ADDRESS_KEYS)
-        return not (is_new_call and is_at_head and is_at_rest(self.saver, Head(log.info, log.last_read)))
+        head = Head(log.info, log.last_read)
+        # What an edit has replaced is read too, since it decides the ids of the new call's work.
+        return not (is_new_call and is_at_head and is_at_rest(self.saver, head) and not is_edited(head))
 
     def open(self, run: Run, input: Any) -> None:
         if caller := run.place.caller:

@@ -307,4 +307,5 @@ def _put_entry(connection: sqlite3.Connection, info: ThreadInfo) -> None:
     for key in stored.keys() - info.metadata.keys():
         connection.execute("DELETE FROM agentcore_labels WHERE thread = ? AND key = ?", (info.id, key))
     labels = [(info.id, key, value) for key, value in as_labels(info.metadata) if stored.get(key) != value]
-    connection.executemany(_PUT_LABEL, labels)
+    if labels:
+        connection.executemany(_PUT_LABEL, labels)
