@@ -155,3 +155,10 @@ def test_a_process_that_the_program_spawns_runs_on_agentcore_too(tmp_path):
     )
     command = [sys.executable, "-m", "agentcore_langgraph", "app.py"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "agentcore\n"
+
+
+def test_the_classes_that_are_generic_in_langgraph_take_a_type_argument(installed):
+    from langgraph.cache.base import BaseCache
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+    assert (BaseCheckpointSaver[str], BaseCache[int]) == (BaseCheckpointSaver, BaseCache)

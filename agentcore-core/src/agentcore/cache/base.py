@@ -23,6 +23,10 @@ class BaseCache(ABC):
     overrides them too.
     """
 
+    def __class_getitem__(cls, arguments: object) -> Any:
+        """Take LangGraph's type argument, as in `BaseCache[str]`."""
+        return cls
+
     @abstractmethod
     def get(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
         """Return the values of those keys that are present and have not expired."""

@@ -73,6 +73,10 @@ class BaseCheckpointSaver(Storage, Closing):
     _keeps_usage = True
     """Whether it keeps the model calls that no thread holds. One that nobody can read would only grow."""
 
+    def __class_getitem__(cls, arguments: object) -> Any:
+        """Take LangGraph's type argument, as in `BaseCheckpointSaver[str]`."""
+        return cls
+
     def close(self) -> None:
         """Wait for the writes that cancelled async runs have left queued. Call it first, if you extend it."""
         wait_for_releases(self)
