@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
@@ -135,8 +136,7 @@ def _as_messages(items: Any, first: Any) -> list[Any]:
     return [each if each.id else _with_id(each, os.urandom(16).hex()) for each in messages]
 
 
-@lru_cache(maxsize=64)
-def _is_whole(cls: type) -> bool:
+def _is_message_class(cls: type) -> bool:
     """Whether a class is that of a finished message, and not of a shorthand or a chunk."""
     if cls is Message or cls is RemoveMessage:
         return True
@@ -144,6 +144,9 @@ def _is_whole(cls: type) -> bool:
     if base is None:
         return False
     return issubclass(cls, base.BaseMessage) and not issubclass(cls, base.BaseMessageChunk)
+
+
+_is_whole: Callable[[type], bool] = lru_cache(maxsize=64)(_is_message_class)
 
 
 @cache
