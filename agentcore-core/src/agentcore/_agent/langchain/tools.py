@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache, cached_property, wraps
@@ -55,6 +55,10 @@ class LangchainTool:
         return TAG_NOSTREAM in (self.source.tags or ())
 
     @cached_property
+    def _stand_in(self) -> Any:
+        return _passing_commands(self.source)
+
+    @cached_property
     def takes_config(self) -> bool:
         """Whether one of its parameters gets the run's config."""
         parameters = inspect.signature(_function_of(self.source)).parameters.values()
@@ -77,7 +81,8 @@ class LangchainTool:
         """Invoke the tool, and return its tool message or its commands."""
         from pydantic import ValidationError
 
-        source = _passing_commands(self.source)
+        source = self._stand_in
+        vars(source).update(vars(self.source))  # The program may have changed its tool since.
         lost: list[Exception] = []
         if source.handle_tool_error and not self.declaration.safe_to_repeat:
             source = _noting_lost_answers(source, lost)
@@ -158,9 +163,12 @@ def _passing_commands(source: Any) -> Any:
     """A stand-in for the tool, which runs the original's code.
 
     langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command is only
-    under agentcore-langgraph.
+    under agentcore-langgraph. There, a tool of another class runs itself, since it may keep state as it does.
     """
-    if issubclass(Command, _output_mixin()):
+    from langchain_core.messages.tool import ToolOutputMixin
+    from langchain_core.tools import StructuredTool
+
+    if issubclass(Command, ToolOutputMixin) and type(source) is not StructuredTool:
         return source
 
     def packed(result: Any) -> Any:
@@ -170,11 +178,11 @@ def _passing_commands(source: Any) -> Any:
         has_commands = isinstance(result, list) and any(isinstance(item, Command) for item in result)
         return passed_list(result) if has_commands else result
 
-    @wraps(source._run)
+    @_in_place_of(source._run)
     def run(*arguments: Any, **keywords: Any) -> Any:
         return packed(source._run(*arguments, **keywords))
 
-    @wraps(source._arun)
+    @_in_place_of(source._arun)
     async def arun(*arguments: Any, **keywords: Any) -> Any:
         return packed(await source._arun(*arguments, **keywords))
 
@@ -199,11 +207,17 @@ def _noting_lost_answers(source: Any, lost: list[Exception]) -> Any:
     return stand_in
 
 
-@cache
-def _output_mixin() -> type:
-    from langchain_core.messages.tool import ToolOutputMixin
+def _in_place_of(method: Callable[..., Any]) -> Callable[[Any], Any]:
+    """`functools.wraps`, with the signature worked out once. langchain-core asks for it in each call."""
 
-    return ToolOutputMixin
+    def decorate(wrapper: Any) -> Any:
+        wraps(method)(wrapper)
+        with suppress(NameError, TypeError):  # Such as for a name that only a type checker imports.
+            wrapper.__annotations__ = get_type_hints(method, include_extras=True)
+            wrapper.__signature__ = inspect.signature(method)
+        return wrapper
+
+    return decorate
 
 
 def _fields_of(command: Command[Any]) -> dict[str, Any]:

@@ -35,26 +35,30 @@ class UsageRecorder(BaseCallbackHandler):
     ignore_chain = ignore_retriever = ignore_agent = ignore_custom_event = ignore_retry = True
 
     def __init__(self) -> None:
-        self._calls: dict[UUID, ModelCall] = {}
+        self._calls: dict[UUID, tuple[dict[str, Any], int]] = {}
+        """Of each call that is under way, its metadata and when it began."""
         self._recent: deque[tuple[object, int]] = deque(maxlen=64)
         """The latest counts that are on record, each with its time."""
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         metadata = details.get("metadata") or {}
         if COUNTED not in metadata:
-            self._calls[run_id] = ModelCall(_NamedModel(*provider_and_name(metadata)), ModelRequest(()), None)
+            self._calls[run_id] = (metadata, time.monotonic_ns())
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **details: Any) -> None:
-        call = self._calls.pop(run_id, None)
-        if call is None or not (response.generations and response.generations[0]):
+        started = self._calls.pop(run_id, None)
+        if started is None or not (response.generations and response.generations[0]):
             return
         reply = response.generations[0][0].message  # Each of several choices has the counts of all.
         counts = getattr(reply, "usage_metadata", None)
         if not counts or counts.get("total_cost") == 0:  # That is how a reply from its cache is marked.
             return
-        if any(other is counts and at >= call.began for other, at in self._recent.copy()):
+        metadata, began = started
+        if any(other is counts and at >= began for other, at in self._recent.copy()):
             return  # It has passed on the reply of a model that it called.
         self._recent.append((counts, time.monotonic_ns()))
+        call = ModelCall(_NamedModel(*provider_and_name(metadata)), ModelRequest(()), None)
+        call.began = began
         call.usage = usage_from_langchain(counts)
         call.answered_by = reply.response_metadata.get("model_name") or ""
         if meter := open_meter(call):
