@@ -53,7 +53,7 @@ def test_bad_bytes_can_be_replaced():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "text", ["Hello", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "こんにちは 世界\n"]
+    "text", ["Hi", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "こんにちは 世界\n"]
 )
 def test_utf_16_needs_no_bom(text, encoding):
     assert decode(text.encode(encoding)) == text

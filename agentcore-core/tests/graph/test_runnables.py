@@ -1,6 +1,7 @@
 """A graph is one of langchain-core's runnables: it has `astream_events`, and takes part in chains."""
 
 import asyncio
+import sys
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -216,6 +217,7 @@ def test_a_fallback_takes_over(driver):
     assert driver.invoke(graph, {"number": 1}) == {"number": 1, "note": "spare"}
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="There, langchain-core loses an async tool's config.")
 def test_a_tool_takes_the_inputs_keys_and_the_callers_thread(driver):
     graph = one_node(lambda state: None, saver="memory:")
     tool = graph.as_tool(name="file_order", description="File an order.")

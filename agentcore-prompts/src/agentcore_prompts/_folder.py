@@ -5,9 +5,12 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Literal, Protocol
+from typing import IO, TYPE_CHECKING, Any, Literal, Protocol
 
 from ._errors import Origin, PromptError
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 MAX_SIZE = 1_048_576
 TOO_LARGE = "A prompt file holds at most 1 MiB, with its parts. Pass long text in as a variable."
@@ -43,12 +46,17 @@ def read_text(file: Resource, source: str) -> str:
         for match in matches
         if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
     ]
-    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
+    best = min(fitting, key=_rank, default=None)
     if best is None:
         raise PromptError(
             "This is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.", source
         )
     return "\n".join(split_lines(str(best).lstrip("\ufeff").removesuffix("\x1a")))
+
+
+def _rank(match: "CharsetMatch") -> tuple[bool, float, int]:
+    """The best reading ranks lowest. Latin text in the wrong byte order is Chinese, and longer in UTF-8."""
+    return match.encoding not in _SELF_EVIDENT, match.chaos, len(str(match).encode("utf-8", "replace"))
 
 
 def split_lines(text: str) -> list[str]:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import codecs
 import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 # With more code pages to choose from, short Western texts are taken for others.
 _SELF_EVIDENT = ["utf_8", "utf_32", "utf_16"]
@@ -47,5 +51,10 @@ def detect_encoding(data: bytes) -> str:
         if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
     ]
     # The library's own ranking puts Windows-1252 above valid UTF-8 that has many symbols, such as code.
-    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
+    best = min(fitting, key=_rank, default=None)
     return codecs.lookup(best.encoding).name if best else "utf-8"
+
+
+def _rank(match: CharsetMatch) -> tuple[bool, float, int]:
+    """The best reading ranks lowest. Latin text in the wrong byte order is Chinese, and longer in UTF-8."""
+    return match.encoding not in _SELF_EVIDENT, match.chaos, len(str(match).encode("utf-8", "replace"))
