@@ -53,7 +53,13 @@ def test_bad_bytes_can_be_replaced():
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "text", ["Hi", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "こんにちは 世界\n"]
+    "text", ["Hi", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "订单已发货。\n" * 3]
 )
 def test_utf_16_needs_no_bom(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+def test_a_stray_zero_does_not_make_a_text_chinese():
+    with pytest.raises(UnicodeDecodeError, match="binary data"):
+        decode(b"hello\0 world")
+    assert decode(b"hello\0 world", "replace") == "hello\0 world"

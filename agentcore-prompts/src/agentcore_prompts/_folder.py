@@ -41,12 +41,8 @@ def read_text(file: Resource, source: str) -> str:
         raise PromptError(TOO_LARGE, source)
     encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
     matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    fitting = [
-        match
-        for match in matches
-        if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
-    ]
-    best = min(fitting, key=_rank, default=None)
+    fitting = [match for match in matches if _fits(match, len(data))]
+    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
     if best is None:
         raise PromptError(
             "This is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.", source
@@ -54,9 +50,15 @@ def read_text(file: Resource, source: str) -> str:
     return "\n".join(split_lines(str(best).lstrip("\ufeff").removesuffix("\x1a")))
 
 
-def _rank(match: "CharsetMatch") -> tuple[bool, float, int]:
-    """The best reading ranks lowest. Latin text in the wrong byte order is Chinese, and longer in UTF-8."""
-    return match.encoding not in _SELF_EVIDENT, match.chaos, len(str(match).encode("utf-8", "replace"))
+def _fits(match: "CharsetMatch", size: int) -> bool:
+    """Whether a reading of `size` bytes is believable as text."""
+    text = str(match)
+    if "\0" in text:
+        return False
+    # Almost any bytes read as one line of Chinese in UTF-16, which takes more of them in UTF-8.
+    if match.encoding in _GUESSED_WITH_ZEROS and text.count("\n") < 2:
+        return len(text.encode("utf-8", "replace")) <= size and match.chaos < _MAX_CHAOS
+    return match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS
 
 
 def split_lines(text: str) -> list[str]:

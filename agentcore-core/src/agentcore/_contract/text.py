@@ -45,16 +45,18 @@ def detect_encoding(data: bytes) -> str:
 
     encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
     matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    fitting = [
-        match
-        for match in matches
-        if "\0" not in str(match) and (match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS)
-    ]
+    fitting = [match for match in matches if _fits(match, len(data))]
     # The library's own ranking puts Windows-1252 above valid UTF-8 that has many symbols, such as code.
-    best = min(fitting, key=_rank, default=None)
+    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
     return codecs.lookup(best.encoding).name if best else "utf-8"
 
 
-def _rank(match: CharsetMatch) -> tuple[bool, float, int]:
-    """The best reading ranks lowest. Latin text in the wrong byte order is Chinese, and longer in UTF-8."""
-    return match.encoding not in _SELF_EVIDENT, match.chaos, len(str(match).encode("utf-8", "replace"))
+def _fits(match: CharsetMatch, size: int) -> bool:
+    """Whether a reading of `size` bytes is believable as text."""
+    text = str(match)
+    if "\0" in text:
+        return False
+    # Almost any bytes read as one line of Chinese in UTF-16, which takes more of them in UTF-8.
+    if match.encoding in _GUESSED_WITH_ZEROS and text.count("\n") < 2:
+        return len(text.encode("utf-8", "replace")) <= size and match.chaos < _MAX_CHAOS
+    return match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS
