@@ -47,6 +47,7 @@ SHEETS = {
     "title": ("Prices\n\nItem,Net,Tax\nTea,2,1", "Prices\n\n| Item | Net | Tax |"),
     "units": ("Item,Net\n,$\nTea,2", "| Item | Net $ |"),
     "groups": ("Shop,Cost,Cost\nItem,Net,Tax\nTea,2,1", "| Shop Item | Cost Net | Cost Tax |"),
+    "last group": ("Item,Cost,\n,Net,Tax\nTea,2,1", "| Item | Cost Net | Tax |"),
     "two": ("Item,Net\nTea,2\n\nCity,Days\nRome,4", "| Tea | 2 |\n\n| City | Days |\n| --- | --- |"),
 }
 PAGES = {

@@ -94,7 +94,8 @@ def _has_second_line(header: Row, body: list[Row]) -> bool:
     if len(body) < 2:
         return False
     second, first_data = body[:2]
-    has_group = any(left and right in (left, "") for left, right in pairwise(header))
+    names = header + [""] * (len(second) - len(header))  # A group may come last.
+    has_group = any(left and right in (left, "") for left, right in pairwise(names))
     is_under_corner = second[0] in ("", header[0])
     is_only_words = not has_figures(second) and has_figures(first_data)
     return (has_group and is_under_corner) or (is_only_words and (has_group or is_under_corner))
