@@ -29,9 +29,6 @@ class StateGraph(graph.StateGraph[Any, Any, Any, Any]):
             Annotated[dict, None] if state_schema is dict else state_schema, *arguments, **keywords
         )
 
-    def __class_getitem__(cls, arguments: object) -> Any:
-        return cls
-
     @property
     def schemas(self) -> dict[Any, dict[str, Any]]:
         """The keys of the state's schema and of the input's and output's, with their types."""

@@ -160,14 +160,14 @@ def _hidden_parameters(source: Any) -> tuple[dict[str, Any], set[str]]:
 
 
 def _passing_commands(source: Any) -> Any:
-    """A stand-in for the tool, which runs the original's code.
+    """A stand-in for the tool, which runs the original's code and returns a Command whole.
 
-    langchain-core turns a result into text unless it is a ToolOutputMixin, which our Command is only
-    under agentcore-langgraph. There, a tool of another class runs itself, since it may keep state as it does.
+    langchain-core turns a result into text unless it is a ToolOutputMixin, and our Command is none.
     """
     from langchain_core.messages.tool import ToolOutputMixin
     from langchain_core.tools import StructuredTool
 
+    # agentcore-langgraph makes it one. A stand-in then only saves time, and a subclass may keep state.
     if issubclass(Command, ToolOutputMixin) and type(source) is not StructuredTool:
         return source
 

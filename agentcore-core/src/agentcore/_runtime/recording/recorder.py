@@ -313,7 +313,7 @@ class Recorder:
             last_task = task and self._abridged(task)
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
-        delta = image.update(saved_state(values, self._run_keys) if self._run_keys else values, self._base)
+        delta = image.update(saved_state(values, self._run_keys), self._base)
         if (step_keys := self._blueprint.step_keys) and image.has_any(step_keys):
             delta |= image.remove(step_keys - self._machine.read(self._blueprint.stored_view, False).keys())
         is_snapshot = not self._saved_ordinal or image.needs_snapshot()

@@ -286,6 +286,7 @@ class Effect:
             if ask and (question := ask()):
                 raise GraphInterrupt([question])
             return False
+        # An empty fingerprint is of arguments that could not be stored when the call was recorded.
         if last.fingerprint not in (self._fingerprint, "") and not self._is_safe:
             raise ResumeError(
                 f"{self._key!r} was called here before, with other arguments, so neither its result nor a "
