@@ -1,6 +1,8 @@
 """Fixtures for every package's tests: HTTP mocking, a scripted provider, a page's examples, servers."""
 
 import asyncio
+import importlib
+import io
 import itertools
 import json
 import os
@@ -13,6 +15,7 @@ import sys
 import tempfile
 import time
 import types
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import httpx
@@ -20,6 +23,10 @@ import pytest
 import respx
 
 import agentcore
+
+CODE_BLOCK = re.compile(
+    r'^```(?P<language>\w*)(?: title="(?P<title>[^"]+)")?\n(?P<code>.*?)^```', re.M | re.S
+)
 
 
 def pytest_configure():
@@ -324,19 +331,38 @@ def invoke(request):
 
 @pytest.fixture
 def run_page(tmp_path, monkeypatch):
-    """Runs a Markdown page's Python blocks in order, in an empty folder, and returns their module."""
+    """Follows a Markdown page in an empty folder, and returns the module of its Python blocks.
+
+    The Python blocks run in order. A block with a `title` is saved as a file of that name, and does not run.
+    An `output` block must be what the Python block before it has printed.
+    """
 
     def run(page):
-        module, text = types.ModuleType("example"), page.read_text(encoding="utf-8")
+        module = types.ModuleType("example")
         monkeypatch.setitem(sys.modules, module.__name__, module)
-        for block in re.finditer(r"^```python\n(.*?)^```", text, re.M | re.S):
-            lines_before = "\n" * text.count("\n", 0, block.start(1))
-            exec(compile(lines_before + block[1], page, "exec"), vars(module))
+        text = page.read_text(encoding="utf-8")
+        printed = None
+        for block in CODE_BLOCK.finditer(text):
+            if block["title"]:
+                Path(block["title"]).parent.mkdir(parents=True, exist_ok=True)
+                Path(block["title"]).write_text(block["code"], encoding="utf-8")
+                importlib.invalidate_caches()
+            elif block["language"] == "python":
+                lines_before = "\n" * text.count("\n", 0, block.start("code"))
+                with redirect_stdout(io.StringIO()) as output:
+                    exec(compile(lines_before + block["code"], page, "exec"), vars(module))
+                printed = output.getvalue()
+                print(printed, end="")
+            elif block["language"] == "output":
+                assert printed.rstrip() == block["code"].rstrip()
         return module
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    return run
+    yield run
+    for file in tmp_path.glob("*.py"):  # Another page may have a file of the same name.
+        sys.modules.pop(file.stem, None)
 
 
 def lack(reason):

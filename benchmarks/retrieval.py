@@ -100,7 +100,7 @@ class RandomVectors(Embedder):
 def write_corpus(folder: Path, passages: int) -> None:
     """Write passages of words drawn from the docs, so each question matches as large a share as there."""
     words = [
-        word for page in sorted(DOCS.glob("*.md")) for word in re.findall(r"\w+", page.read_text("utf-8"))
+        word for page in sorted(DOCS.rglob("*.md")) for word in re.findall(r"\w+", page.read_text("utf-8"))
     ]
     draw = random.Random(0).choices
     for number in range(passages // PASSAGES_PER_FILE):

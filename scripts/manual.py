@@ -40,10 +40,10 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
     reference = []
     for name, text in write_reference(surface).items():
-        uri = f"reference/{name}.md"
+        uri = f"api/{name}.md"
         files.append(File.generated(config, uri, content=text))
         reference.append({name: uri})
-    config.nav = [*(config.nav or ()), {"Reference": reference}]
+    config.nav = [*(config.nav or ()), {"API": reference}]
     return files
 
 

@@ -1,17 +1,19 @@
 """Each page's Python blocks run in order as one program, its links lead somewhere, and the site builds."""
 
 import re
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from agentcore import default_registry
+from agentcore.testing import MockModel, MockServer
+
 CHECKOUT = Path(__file__).parent.parent
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+REPLIES = Path(__file__).with_name("replies")
 PACKAGE_PAGES = sorted(
     page
     for folder in ("agentcore-*", "agentcore-adapters/*", "plugins/*", "native", "benchmarks", "examples")
@@ -21,33 +23,31 @@ PACKAGE_PAGES = sorted(
 
 def has_examples(page):
     # These pages' blocks are files, which test_plugin_tutorial.py and the LangGraph plugin's tests run.
-    is_tutorial = page.name in ("plugins.md", "migration.md")
+    is_tutorial = page.name in ("plugins.md", "migration.md", "write-a-plugin.md", "move-from-langgraph.md")
     return "```python" in page.read_text(encoding="utf-8") and not is_tutorial
 
 
-@pytest.mark.parametrize("page", [*filter(has_examples, PAGES[1:])], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, run_page):
-    run_page(page)
+def path_of(page):
+    return page.relative_to(CHECKOUT).as_posix()
+
+
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=path_of)
+def test_a_pages_examples_run_and_print_what_it_shows(page, run_page, monkeypatch):
+    """An "openai:" model goes through the real SDK to a mock server, which plays the page's replies."""
+    replies = REPLIES / Path(path_of(page).removeprefix("docs/")).with_suffix(".json")
+    model = default_registry.models.build(f"mock:{replies}") if replies.exists() else MockModel([])
+    with MockServer(model, key="test-key") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+        monkeypatch.setenv("no_proxy", "*")
+        run_page(page)
 
 
 def test_the_prompts_readme_runs(run_page):
     assert run_page(CHECKOUT / "agentcore-prompts/README.md").messages[-1]["content"] == "Are you open?"
 
 
-def test_the_readmes_examples_run(run_page, provider, capsys):
-    with closing(sqlite3.connect("shop.db")) as shop:
-        shop.execute("CREATE TABLE orders (id, amount)")
-    provider.calls("refund", {"order_id": 17, "amount": 9.5}).says("Done.")
-    readme = run_page(PAGES[0])
-    assert capsys.readouterr().out.startswith("Done. Usage(")
-    assert provider.requests[1]["messages"][-1]["content"] == "Refunded 9.50 for order 17."
-
-    registry = readme.agentcore.Registry()
-    registry.add_plugin(readme)
-    assert registry.models.build("shout:loud").invoke("hi").text == "HI"
-
-
-@pytest.mark.parametrize("page", [*PAGES, *PACKAGE_PAGES], ids=lambda page: str(page.relative_to(CHECKOUT)))
+@pytest.mark.parametrize("page", [*PAGES, *PACKAGE_PAGES], ids=path_of)
 def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

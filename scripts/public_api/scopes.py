@@ -8,7 +8,7 @@ import griffe
 
 from .facts import Fact
 
-_PAGES = ("README.md", "docs/*.md", "agentcore-*/README.md", "[a-z]*/*/README.md", "examples/*.py")
+_PAGES = ("README.md", "docs/**/*.md", "agentcore-*/README.md", "[a-z]*/*/README.md", "examples/*.py")
 _CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]+`", re.M | re.S)
 _MEMBER = re.compile(r"""(?:\.|def |\[["'])(\w+)|(\w+)(?:=|: | = )""")
 
