@@ -34,6 +34,8 @@ def path_of(page):
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=path_of)
 def test_a_pages_examples_run_and_print_what_it_shows(page, run_page, monkeypatch):
     """An "openai:" model goes through the real SDK to a mock server, which plays the page's replies."""
+    if page.name == "toolsets.md" and sys.version_info < (3, 11):
+        pytest.skip("Code mode needs Python 3.11.")
     replies = REPLIES / Path(path_of(page).removeprefix("docs/")).with_suffix(".json")
     model = default_registry.models.build(f"mock:{replies}") if replies.exists() else MockModel([])
     with MockServer(model, key="test-key") as server:

@@ -32,6 +32,9 @@ __all__ = [
 def memory_tools(*, scope: str = "agent", limit: int = 10) -> Toolset:
     """The tools `remember` and `recall`, with which an agent keeps facts among its thread's memories.
 
+    `recall` gives first the facts that share the most words with its query, and then the most important. An
+    agent without a thread, or one that runs as a node or a tool, keeps them only for that call.
+
     Args:
         scope: The scope of the memories that the tools write and read.
         limit: The most facts that `recall` gives.

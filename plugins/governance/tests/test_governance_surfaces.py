@@ -255,7 +255,7 @@ def test_commands_leave_another_programs_database_untouched(command, shop, tmp_p
 
 
 def test_the_manuals_operations_register(command, shop, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs/governance.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/governance.md").read_text(encoding="utf-8")
     [operations] = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
     shop.sign_in(monkeypatch, tmp_path, "admin")
 

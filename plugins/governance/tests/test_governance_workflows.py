@@ -229,9 +229,9 @@ def test_a_governed_tool_keeps_its_types_its_approval_rule_and_the_forwarded_con
     assert shop.admin.workloads()[0].action.context == {"user": "bo"}
 
 
-@pytest.mark.parametrize("page", ["docs/governance.md", "plugins/governance/README.md"])
-def test_the_examples_run(run_page, page):
-    assert run_page(Path(__file__).parents[3] / page).refunded
+def test_the_readmes_example_pays_once(run_page, capsys):
+    run_page(Path(__file__).parents[1] / "README.md")
+    assert capsys.readouterr().out.count("Paid") == 1
 
 
 def test_a_paused_action_of_format_1_goes_on(shop):

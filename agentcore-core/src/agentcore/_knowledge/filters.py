@@ -22,7 +22,12 @@ _NEEDS_KIND: Mapping[str, tuple[str | None, ...]] = {
 
 
 class Filters(TypedDict, total=False):
-    """The keywords that narrow a query. A record must pass all that are given."""
+    """The keywords that narrow a query. A record must pass all that are given.
+
+    A kind ignores a filter for a field that it lacks, but `subject`, `relation` and `object` keep only
+    claims. A task's `task_key` is its own key, and so is a claim's `claim_key`. A filter of "" matches the
+    records without that field. The two minimums have no index, so on their own they read every record.
+    """
 
     key: str | None
     key_prefix: str | None

@@ -1,4 +1,4 @@
-"""`runtime.intelligence`: the records that nodes write and query. docs/knowledge.md states each ranking."""
+"""`runtime.intelligence`: the records that nodes write and query."""
 
 from __future__ import annotations
 
@@ -43,6 +43,18 @@ class Intelligence(Access):
 
     A write changes only the fields that it gives, and raises UnstorableValueError for a value that could not
     be saved. A query raises TypeError for a filter that it does not take, and ValueError for a bad value.
+
+    An empty string clears a text field. Confidence and importance are from 0 to 1. The payloads (`details`,
+    `result`, `statement`, `content` and `summary`) take any storable value, and are copied in and out. Writes
+    inside an effect, a tool call or a `@task` are recorded with its result. All records are stored as one
+    value, under the key `__knowledge__`, so the journal's limit on a value's size holds for them together.
+
+    A record is read as a dict with its `key` and an `id`. A query gives `counts`, and a list under each of
+    `tasks`, `claims`, `evidence`, `decisions` and `memories`. In a ranking, the last tie goes to the lower
+    id.
+
+    Evidence, decisions and memories *support* the task and the claim that they name. Selected decisions count
+    most, and a higher confidence or importance counts more.
 
     ```python
     records = Runtime().intelligence
@@ -223,20 +235,33 @@ class Intelligence(Access):
         return self._view().related(anchors, at_least(1, "hops", hops), limit_of(limit), decode)
 
     def supporting_claims(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Found:
-        """Claims, ranked by their support. A `task_key` keeps those that are linked to that task."""
+        """Claims, ranked by their support. A `task_key` keeps those that are linked to that task.
+
+        The order is by the support of records that name that task, then all support, status and confidence.
+        """
         wanted = filter_of("claims", filters, _OF_CLAIMS)
         return self._view().supporting_claims(wanted, limit_of(limit), decode)
 
     def action_candidates(
         self, *, task_status: str | None = None, limit: int | None = None, **filters: Unpack[Filters]
     ) -> Found:
-        """The five best tasks within two hops of the records that match."""
+        """The five best tasks within two hops of the records that match.
+
+        It gives nothing without a filter. First comes the filter's own `task_key`, and then the tasks that
+        the matches name. Among equals, the order is by the support that those matches lend, status, all
+        support, priority and confidence.
+        """
         check_names(filters, _OF_ACTIONS)
         wanted = KnowledgeFilter(None, {**filters, "status": task_status})
         return self._view().action_candidates(wanted, limit_of(limit, _SHORTLIST), decode)
 
     def focus(self, *, limit: int | None = _SHORTLIST, **filters: Unpack[Filters]) -> Found:
-        """The five best of each kind, around the agenda, the recall and the records that match."""
+        """The five best of each kind, around the agenda, the recall and the records that match.
+
+        First come the records of the filter's own `task_key` or `claim_key`, and then those of the tasks and
+        claims that matched. Like `action_candidates`, it looks at no more than 32 records of a kind, or 8
+        times the limit.
+        """
         return self._view().focus(filter_of(None, filters, _OF_FOCUS), limit_of(limit, _SHORTLIST), decode)
 
     def route(

@@ -77,7 +77,11 @@ class IntelligenceRule(_RecordFilters, _Target):
 
 @dataclass(frozen=True)
 class IntelligenceSubscription(_RecordFilters):
-    """Runs its node in the step after one that adds or changes a record that matches its filters."""
+    """Runs its node in the step after one that adds or changes a record that matches its filters.
+
+    Writing the same values again is no change. That the node is due is saved with the change, so a crash
+    neither loses nor repeats it. A new input to a paused thread drops it, like any node that was due.
+    """
 
     def __post_init__(self) -> None:
         if all(value is None for value in vars(self).values()):

@@ -50,6 +50,14 @@ def code_mode(
 ) -> Toolset:
     """Give the model `run_code`, whose scripts call these tools as functions.
 
+    In a script, `await asyncio.gather(...)` runs calls in parallel. A result arrives whole, as text or JSON
+    data without attachments, and a call that fails or is rejected raises RuntimeError. A tool's name is
+    changed if Python cannot take it, as `get-user` becomes `get_user`. Past 6,000 characters of signatures,
+    the model gets `find_functions` to search them with.
+
+    A script may have 100,000 characters, and a call's arguments a million. Nothing carries over to the next
+    script. Its clock is in UTC, and its random numbers are recorded, so they are not for secrets.
+
     Example:
         agent = ChatAgent(model, tools=[code_mode([look_up, refund, "sqlite:shop.db"])])
 

@@ -1,4 +1,7 @@
-"""Backups: JSON Lines of a header, each row of the table, and a seal. Either database reads the other's."""
+"""Backups: JSON Lines of a header, each row of the table, and a seal. Either database reads the other's.
+
+The header has `format` and `version`, a row is a list, and the `seal` is the SHA-256 of the rows' lines.
+"""
 
 from __future__ import annotations
 

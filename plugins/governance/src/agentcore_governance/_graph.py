@@ -38,6 +38,10 @@ def build_action_graph(
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build a graph that takes an `action`, opens a review of it, pauses, and ends with a `result`.
 
+    The answer is the application's consent, and gives no authority. `"approved": False` withdraws the
+    request. Before the review is decided, an answer raises `ReviewPendingError`. After that error, a timeout
+    or a lost connection, continue with `graph.invoke(None, config)`, which asks under the same key.
+
     Args:
         client: The requester's client.
         checkpointer: Where the paused threads are kept. Leave it out to use the graph as another's node.

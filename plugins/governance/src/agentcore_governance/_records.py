@@ -145,7 +145,11 @@ class Rule(Record):
 
 
 class Policy(Rule):
-    """Allows, denies or escalates the requests whose target and identity match its patterns."""
+    """Allows, denies or escalates the requests whose target and identity match its patterns.
+
+    A condition reads the input with the operation's defaults. Each field that it limits must then be present,
+    and of the type that the limit is for. A keyword that checks nothing, such as `format`, is refused.
+    """
 
     effect: Literal["allow", "deny", "escalate"]
     when: Json = {}

@@ -50,6 +50,11 @@ class Worker:
 
     Inside `with`, it works in the background.
 
+    A tool's context is the action's, with its constraints under "constraints". Policies read neither, so
+    keeping to the constraints is the tool's job. Before a tool starts, the policies judge its input again as
+    the tool has converted it. The worker asks for no approval that a tool declares. If it cannot report an
+    outcome, it tries for a minute and then logs the outcome.
+
     Example:
         with Worker(Client.from_env(), [refund], context={"api_key": key}) as worker:
             worker.join()

@@ -1,4 +1,8 @@
-"""The format of the index's file. It is here because a catalog, too, must reach it to forget a document."""
+"""The format of the index's file. It is here because a catalog, too, must reach it to forget a document.
+
+`PRAGMA user_version` holds the format, which is 2. A file of format 1 is migrated, and keeps its vectors. One
+that is damaged or newer is built again.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Large outputs, stored out of line by digest, versioned, and referred to from state and messages."""
+"""Large outputs, stored out of line by digest, versioned, and referred to from state and messages.
+
+In format 1, the namespace has three parts, and each value has `"format": 1`:
+
+- `contents` has each content as `data`, under its digest.
+- `versions`, and then the id's SHA-256, has a version's `id`, `digest`, `size`, `media_type` and `order`,
+  under its digest.
+- `latest` has the same fields of the latest version, under the id's SHA-256.
+"""
 
 from __future__ import annotations
 
@@ -53,6 +61,9 @@ class Artifacts:
 
     A store cannot compare and swap, so a version is named by its digest and not by a number. Writers that
     race then lose nothing, and never give one name to two contents.
+
+    Equal contents are stored once. Calls block, and hold the content in memory. Nothing expires: to erase a
+    namespace, delete its items from the store.
 
     Example:
         artifacts = Artifacts(SqliteStore("artifacts.db"))
@@ -146,6 +157,12 @@ class Artifacts:
         """Wrap tools so that each result of more than `max_output` characters is stored as an artifact.
 
         The model and the journal get the result's start and its reference.
+
+        If the store fails, the result stays in its message. Attachments and an inner agent's answer are left
+        alone. Under `Intents`, list `read_artifact` in `always`.
+
+        `read_artifact` needs a whole reference, so a model can read only what it was given or can spell out.
+        That does let a user test guesses at a short content, such as a PIN.
 
         Returns:
             The wrapped tools, and `read_artifact`, with which the model reads the rest of a result.

@@ -1,4 +1,8 @@
-"""Choose among declared intents with typed slots, or none. An intent narrows the tools on offer."""
+"""Choose among declared intents with typed slots, or none. An intent narrows the tools on offer.
+
+Each of the agent's messages stores the choice in its `extra`, under "intent". That is a dict with `format`
+(1) and `choice`, which is None or has `intent` and `slots`.
+"""
 
 from __future__ import annotations
 
@@ -72,6 +76,11 @@ class Intents(Middleware):
 
     As an agent's middleware, it chooses once a turn, and leaves the agent only that intent's tools and those
     in `always`. The choice is stored with the agent's messages, so it holds through pauses and restarts.
+
+    The model reads the text of the last eight messages of the user and the agent, and no tool's result. The
+    journal and observers see that call, but the turn's `usage` and `Budget` do not count it. With no intent,
+    only the tools in `always` remain. An allowed tool that the agent lacks gets one warning. Slots do not
+    bind a tool's arguments.
 
     Example:
         intents = Intents("openai:MODEL", [Intent("refund", "Wants money back", tools=[refund])])

@@ -1,6 +1,12 @@
 """Ask the user for a confirmation, a choice or a typed form, durably, and validate the answer.
 
 Each function is an `interrupt`, so it works in a node, an entrypoint, a persistent task or a tool.
+In a chat it needs a `thread`, and its question is in `reply.interrupts`. `tools=[choose]` lets a model ask.
+
+The code that asked starts again from its top with each answer. If the text or the options have changed by
+then, the question is asked anew under a new id, so compute anything that differs on every run in an effect.
+An answer that an effect has already acted on stays, and its changed question is asked only before a new
+effect.
 """
 
 from __future__ import annotations
@@ -34,7 +40,10 @@ class Question:
 
 # A ResumeError is the thread's and not the tool's, so an agent passes it to its caller and not to its model.
 class InvalidAnswerError(ResumeError):
-    """An answer has the issues in `report`. Its question is still open, under the same id."""
+    """An answer has the issues in `report`. Its question is still open, under the same id.
+
+    Let it leave the node: an `except` or an `error_handler` that takes it settles the question.
+    """
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)

@@ -32,7 +32,10 @@ class Issue:
 
 @dataclass(frozen=True, init=False)
 class Report:
-    """What a check found."""
+    """What a check found.
+
+    `bool(report)` raises, so that `if rules.check(value):` cannot let everything pass. Use `is_ok`.
+    """
 
     issues: tuple[Issue, ...]
 
@@ -67,6 +70,8 @@ class CheckError(AgentCoreError, ValueError):
 
 class Rule:
     """A test that one part of a value must pass.
+
+    A test that raises TypeError, ValueError, LookupError, AttributeError or ArithmeticError has failed.
 
     Example:
         Rule("lines[*].price", lambda price: price > 0, "must be above 0")

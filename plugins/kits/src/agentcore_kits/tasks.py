@@ -1,6 +1,9 @@
 """Persistent tasks: work that runs by id, gives its confirmed result again, and never replays a write.
 
 A task is a graph of one node on the thread "task:ID", and a subtask is a `@task` inside it.
+
+The state has `request` (with `format` 1, `name` and `input`) and `result`. Pruning a finished task keeps its
+result and drops its effects. Erasing the thread lets the id run again.
 """
 
 from __future__ import annotations
@@ -96,6 +99,8 @@ class PersistentTask:
 
     After a pause, a failure or a crash it starts again from its top, so put each write in `runtime.effect`.
 
+    An agent's approvals pause the task if it calls `agent.graph.invoke`. `agent.chat` only returns them.
+
     Example:
         def refund(order, runtime):
             return runtime.effect("pay", lambda: payments.refund(order))
@@ -120,7 +125,8 @@ class PersistentTask:
         Args:
             function: The work, as `function(input, runtime)`. It may be sync or async.
             checkpointer: Where the tasks are kept, as an object or a spec.
-            name: The name that is stored with each id. By default it is the function's.
+            name: The name that is stored with each id. By default it is the function's, so pass the old
+                name after renaming that.
             max_subtasks: How many subtasks the task, and each subtask, may start.
             max_depth: How many levels of subtasks there may be.
 
@@ -153,6 +159,7 @@ class PersistentTask:
         Raises:
             TaskPausedError: The task waits for answers, which `resume` takes.
             TaskError: The id began with another input, or belongs to a task of another name.
+            ThreadBusyError: The id is running.
         """
         self._begin(task_id, input)
         return self.resume(task_id, context=context)
@@ -286,7 +293,8 @@ _position: ContextVar[_Position] = ContextVar("position")
 def branch(key: str, function: _Work, inputs: Iterable[Any]) -> list[Any]:
     """Start `function(input, runtime)` as a subtask for each input, and return their futures.
 
-    They overlap, and one that has finished never runs again. Each is known by `key` and its position.
+    They overlap, and one that has finished never runs again. Each is known by `key` and its position, so
+    keep the inputs in the same order on each attempt. A subtask's exception is raised only by its future.
 
     Raises:
         SubtaskLimitError: There would be too many subtasks, or too many levels of them.

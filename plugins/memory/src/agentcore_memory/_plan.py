@@ -26,6 +26,8 @@ def plan_tools() -> Toolset:
     """Make the tool with which an agent keeps a plan. The spec is `plan:`.
 
     A context window keeps the latest plan, and each change is a `ToolProgress` in the agent's stream.
+
+    A step is `pending`, `in_progress` or `done`. A page can draw the steps from the `ToolCall` event.
     """
     return Toolset([tool(update_plan, safe_to_repeat=True)], instructions=_USAGE)
 

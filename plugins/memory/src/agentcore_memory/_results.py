@@ -18,7 +18,8 @@ _NOTE_LENGTH = 200
 def result_tools(*, page: int = 10_000) -> Toolset:
     """Make the tools with which an agent reads the rest of a long result. The spec is `results:`.
 
-    An agent that has them keeps each result whole that it cuts at `max_tool_output`.
+    An agent that has them keeps each result whole that it cuts at `max_tool_output`. Without a thread,
+    the result is kept only until `chat` returns. One of over 50 million characters is only cut.
 
     Args:
         page: The most characters of a result that one call gives.

@@ -28,6 +28,13 @@ def skills(folder: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Too
 
     A skill that cannot be read is left out with a warning. Of two with one name, the first counts.
 
+    A folder may be one skill, or hold skills up to four levels down. They are listed once, by this call. A
+    skill with `disable-model-invocation: true` is not offered.
+
+    `read_skill_file` gives text in parts of 20,000 characters, or an image or a PDF, of up to 10 MiB. No path
+    or link leads out of a skill's folder, and names that begin with a dot are hidden. A context window keeps
+    the instructions that were loaded.
+
     Example:
         agent = ChatAgent(model, tools=[skills("skills")])
 

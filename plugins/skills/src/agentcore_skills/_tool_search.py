@@ -19,6 +19,10 @@ def tool_search(
 ) -> Toolset:
     """Defer these tools, and give the model `search_tools` to find them with.
 
+    The search reads names, descriptions and parameters, and a context window keeps its latest result.
+    Providers do not hold the model to a found tool's schema, but the arguments are still checked. A tool that
+    middleware takes out of the request is neither found nor run.
+
     Example:
         agent = ChatAgent(model, tools=[tool_search(["mcp:https://crm.example/mcp", refund])])
 

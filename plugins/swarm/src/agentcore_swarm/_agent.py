@@ -105,14 +105,21 @@ class Agent:
 
     @property
     def gateway(self) -> Model:
-        """Its model. A run records and counts each `await self.gateway.ainvoke(...)`."""
+        """Its model. A run records and counts each `await self.gateway.ainvoke(...)`.
+
+        Streams are neither recorded nor counted.
+        """
         if self._gateway is None:
             raise self._unbound("gateway")
         return self._gateway
 
     @property
     def tool_invoker(self) -> IToolInvoker:
-        """The way to its tools: `await self.tool_invoker(name, args)` returns the result's text."""
+        """The way to its tools: `await self.tool_invoker(name, args)` returns the result's text.
+
+        A refused call raises `ToolError`. A call whose answer is lost fails the turn even if its error is
+        caught, and `resume` then asks what happened.
+        """
         if self._tool_invoker is None:
             raise self._unbound("tool_invoker")
         return self._tool_invoker
@@ -142,6 +149,8 @@ class Agent:
 
         After a pause or a crash it starts again from its top. So reach the world only through `clock`,
         `gateway`, `tool_invoker` and the runtime's effects, which the run records.
+
+        It runs on the event loop, so code that blocks holds up the other agents and escapes the timeout.
         """
         raise NotImplementedError(
             f"The agent {self.id!r} only reasons inside a Swarm. Add it to one, or override think."

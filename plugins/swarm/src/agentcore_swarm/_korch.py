@@ -50,6 +50,13 @@ class Korch:
     ) -> None:
         """Choose what the runs use. What is left out comes from `settings`, or else from the environment.
 
+        A router is a mapping from roles to models, or a `BaseRouter` or function that takes an `AgentConfig`
+        and may return None. Planning uses the roles "classifier" and "architect". A list of models is a list
+        of fallbacks.
+
+        If `model_gateway` is a `Model`, agents' own models are ignored, so a test's mock gets all calls. If
+        it is a function, it gets each name or spec, or None for the default, and returns a `Model`.
+
         Args:
             settings: The defaults for the model, the runtime, the repository and pauses.
             model_gateway: The model of each agent that the router has none for.
@@ -100,11 +107,25 @@ class Korch:
 
     @property
     def graph(self) -> Graph:
-        """The compiled graph behind the runs. Its nodes are async, and a run's id is its thread's."""
+        """The compiled graph behind the runs. Its nodes are async, and a run's id is its thread's.
+
+        A pause at a barrier takes the answer "resume", "cancel", or a dict with `updates` and `trust_delta`,
+        from the console or from Temporal too. After any other answer it asks again, with the fault in
+        `refused`.
+        """
         return self._runner.graph
 
     def on(self, event: str, handler: EventHandler) -> Self:
         """Call a handler with each event of this name, in the runs that this object starts or resumes.
+
+        An event's `data` has these keys:
+
+        - started: `objective`.
+        - planned: `kind`, `difficulty`, `agents` (the role of each id) and `edges`.
+        - agent_started: `agent_id` and `superstep`. It comes again when a turn is resumed.
+        - agent_finished: `agent_id`, `superstep` and `content`.
+        - superstep: `superstep`, `agents` and `trust_score`.
+        - paused, finished: `status` and `reason`.
 
         Args:
             event: "started", "resumed", "planned", "agent_started", "agent_finished", "superstep",
@@ -143,6 +164,13 @@ class Korch:
 
     def resume(self, run_id: str, answer: Any = None) -> RunResult:
         """Go on with a paused, failed or stopped run, until it ends or pauses again.
+
+        Without an answer, it lifts whichever pause is open, but never answers a question from inside an
+        agent. To lift only the pause that a person saw, pass `{interrupt.id: "resume"}`. An answer that comes
+        after the pause has timed out ends the run, and runs no call.
+
+        This object's `model_gateway` or `router` replaces the run's for the call, and its middleware is
+        added.
 
         Args:
             run_id: The run's id.

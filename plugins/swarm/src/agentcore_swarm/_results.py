@@ -22,7 +22,12 @@ from ._updates import Contribution
 
 
 class RunStatus(str, Enum):
-    """Where a run stands. The first four are final."""
+    """Where a run stands. The first four are final.
+
+    On workers, Temporal's own `pause` leaves a run PAUSED, and its `cancel` STOPPED. A run that has lost both
+    its caller and its workflow is STOPPED for a `Korch` or `Swarm` on that runtime. Any other sees it as
+    RUNNING until the repository's `reclaim_thread`.
+    """
 
     COMPLETED = "completed"
     EXHAUSTED = "exhausted"

@@ -1,4 +1,7 @@
-"""What a run's thread stores: only plain data and the core's own types, so any process can read it."""
+"""What a run's thread stores: only plain data and the core's own types, so any process can read it.
+
+`swarm_format` holds its version, which is 1.
+"""
 
 from __future__ import annotations
 

@@ -93,6 +93,9 @@ class Swarm:
     def edges(self, edges: Iterable[tuple[str, str]]) -> Self:
         """Add edges, and return the swarm. An agent reads, and is woken by, the agents that lead to it.
 
+        In a cycle that nothing leads into, the agent that was added first starts. The agents of a superstep
+        all read the same state, and their updates take effect in the order that they were added.
+
         Args:
             edges: Pairs `(from_id, to_id)`.
 

@@ -29,6 +29,10 @@ _NO_SANDBOX = (
 class Workspace:
     """A folder that an agent works in, with a record of what it changes there.
 
+    The folder may hold 500,000 files, and takes one command or write at a time, from all processes. Sockets,
+    the record and the files that this process has open for writing are always hidden. A hard link counts as
+    an ordinary file.
+
     Example:
         project = Workspace("project")
         agent = ChatAgent(model, tools=[project.files(), project.shell()], checkpointer="sqlite:chats.db")
@@ -69,6 +73,11 @@ class Workspace:
     def files(self, *, approve: bool = True) -> Toolset:
         """Make the tools that read, list, search, write and edit the folder's files.
 
+        They read UTF-8, UTF-16 and Windows-1252, and each write is atomic. A list or a search gives up to 500
+        results. A search leaves out symbolic links, `__pycache__`, `node_modules`, `.venv` and what a
+        .gitignore lists, unless it starts in that folder. A change of over 20,000 lines has a note in place
+        of its diff.
+
         Args:
             approve: Whether each write and edit waits for a person, who is shown its diff.
         """
@@ -93,9 +102,22 @@ class Workspace:
     ) -> Toolset:
         """Make the tool that runs commands in the folder, under bubblewrap.
 
+        A command sees only the names of hidden files. If it makes a protected file or a .git, that is renamed
+        to NAME.blocked. It is killed once it has printed 64 MiB. Its processes end with it, except without a
+        sandbox, where one that leaves its process group lives on.
+
+        Commands can read .git except for its config. They see an empty one, and are told why, in these cases:
+
+        - A hidden file is staged or was ever committed. If it is harmless, add a line such as `!.npmrc` to
+          `hidden`.
+        - Git takes over 20 seconds to tell.
+        - Contents that were staged and never committed are packed, or number over 500. Run `git gc
+          --prune=now`.
+
         Args:
             read_only: Other folders that commands can read, such as a Python environment. The `bin` of each
-                goes on the PATH. The default is those in AGENTCORE_SHELL_READ_ONLY.
+                goes on the PATH, and nothing in them is hidden. The default is those in
+                AGENTCORE_SHELL_READ_ONLY.
             env: Variables for the commands. They get none of this process's.
             timeout: The seconds after which a command is killed.
             max_output: The most bytes of a command's output to keep, from its start and its end.
@@ -148,6 +170,12 @@ class Workspace:
 
     def undo(self, thread: str, turn_id: str | None = None) -> Undone:
         """Take back what a turn's tools have changed, except in files that someone else has changed since.
+
+        That includes the changes of inner agents, and whatever was saved while a command ran. The
+        conversation stays, and the model must read a restored file again before it can change it.
+
+        A command's change is not undone if the file is hidden, is in a .gitignore, is over 10 MiB, or is
+        among the largest in a folder of over 500 MiB. Nor are the changes of a command that a crash cut off.
 
         Args:
             thread: The conversation.

@@ -1,4 +1,8 @@
-"""One table on SQLite or PostgreSQL. The two differ only in how they connect and take a lock."""
+"""One table on SQLite or PostgreSQL. The two differ only in how they connect and take a lock.
+
+`governance_format` has the version, and another version is refused untouched. `governance_records` has a row
+for each record, whose `body` is the JSON of its class in `_records.py`.
+"""
 
 from __future__ import annotations
 

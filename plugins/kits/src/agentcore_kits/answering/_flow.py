@@ -71,6 +71,18 @@ class _State(_Input, _Output, total=False):
 class Answerer:
     """Answers a question from an index's passages, and shows only what passes its checks.
 
+    A statement passes if:
+
+    - It cites a gathered passage, unless it places a value, and is not just the question again.
+    - Each quote is in a cited passage, apart from letter case, spacing, Markdown and the style of
+      punctuation.
+    - Each number in digits is in a cited passage or in the question. `1,500` counts as `1500`.
+    - Each link and mail address is in a cited passage, or is a value.
+    - Each `{{name}}` is one of the values.
+
+    A round of repair makes one model call for each failed statement, and ten at most. A `budget` bounds each
+    draft or repair on its own. Drafts stay out of the graph's `messages` stream.
+
     Example:
         answerer = Answerer("openai:MODEL", Index(Catalog("handbook")))
         print(answerer.ask("How long do refunds take?"))
@@ -142,6 +154,7 @@ class Answerer:
 
         Raises:
             SettingError: A value's name has other characters than letters, digits and "_".
+            OutputError: The model's draft never had the right shape.
         """
         answer: Answer = self.graph.invoke({"question": question, "values": values or {}})["answer"]
         return answer

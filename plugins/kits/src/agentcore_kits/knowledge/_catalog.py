@@ -55,7 +55,8 @@ class Catalog:
 
         Args:
             folders: One folder, or several by name.
-            path: The catalog's file. By default it is in the user's data folder.
+            path: The catalog's file, which serves only these folders. By default it is in the user's data
+                folder.
             follow_links: Whether to read through symbolic links that lead out of a folder.
             max_bytes: The size of the largest document. Of a PDF or an Office file, it is the text's.
             max_unpacked_bytes: The size of the largest PDF or Office file, and of what its archive holds.
@@ -89,7 +90,12 @@ class Catalog:
         )
 
     def refresh(self, *, progress: bool = True) -> Changes:
-        """Give each new or changed file a version. What cannot be read is logged and left out."""
+        """Give each new or changed file a version. What cannot be read is logged and left out.
+
+        A file that is deleted, or left out whole, stops being current. Names that start with a dot or `~$`,
+        `node_modules` and virtual environments are passed over without a warning. Saving a file with other
+        line ends or in another encoding makes no new version.
+        """
         return self._refresher.refresh(progress=progress)
 
     def __iter__(self) -> Iterator[Document]:

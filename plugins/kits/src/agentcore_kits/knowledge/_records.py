@@ -66,7 +66,11 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Changes:
-    """What a refresh found."""
+    """What a refresh found.
+
+    Comments, equations, diagrams, scanned pages and whatever a file hides are left out, and reported in
+    `skipped`. Text that only a web page's style sheet hides is read.
+    """
 
     updated: tuple[str, ...]
     """The documents that are new, or have a new version."""
@@ -77,7 +81,11 @@ class Changes:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A page, sheet or slide, as a loader gives it."""
+    """A page, sheet or slide, as a loader gives it.
+
+    A loader refuses a whole file by raising `KnowledgeError` with the reason. If it is registered as the text
+    "module:function", it runs in another process, within the catalog's `max_seconds` and 2 GB of memory.
+    """
 
     text: str = ""
     """Its Markdown."""

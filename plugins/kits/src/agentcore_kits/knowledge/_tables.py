@@ -1,4 +1,8 @@
-"""The catalog's file: every version of every document, and which are current."""
+"""The catalog's file: every version of every document, and which are current.
+
+`PRAGMA user_version` holds the format, which is 2. A file of format 1 is migrated at its first use. One that
+is damaged or newer is refused untouched.
+"""
 
 from __future__ import annotations
 

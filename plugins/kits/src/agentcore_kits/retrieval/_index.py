@@ -88,6 +88,9 @@ class Index:
     def search(self, query: str, *, limit: int = 5) -> list[Snapshot]:
         """Return up to `limit` passages that fit a query, the best first. A query is text, with no syntax.
 
+        The query's first 64 distinct keywords count, without common English words, letter case or accents.
+        With an embedder, the best 50 by keywords and the best 50 by cosine are fused by reciprocal rank.
+
         Raises:
             KnowledgeError: The query has over 2,000 characters, or the index's file cannot be used.
             ValueError: `limit` is below 1.

@@ -17,6 +17,8 @@ _PAGE_LENGTH = 8000
 def knowledge_tools(index: Index, *, name: str = "knowledge") -> Toolset:
     """Make the tools `search_NAME` and `read_NAME` for an index. Opening them refreshes it.
 
+    A search gives five passages, and a read 8,000 characters of a current document.
+
     Example:
         agent = ChatAgent("openai:MODEL", tools=[knowledge_tools(Index(Catalog("handbook")))])
 

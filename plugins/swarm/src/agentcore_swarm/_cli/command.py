@@ -71,7 +71,11 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _parser() -> argparse.ArgumentParser:
     """Build the parser, with a subcommand for each action."""
-    parser = argparse.ArgumentParser(prog="agentcore swarm", description=swarm_command.__doc__)
+    parser = argparse.ArgumentParser(
+        prog="agentcore swarm",
+        description=swarm_command.__doc__,
+        epilog="Exit status of run, resume and edit-resume: 0 completed, 3 paused, 1 anything else.",
+    )
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     for action, summary in _ACTIONS.items():
         subparser = actions.add_parser(action, help=summary, description=summary, allow_abbrev=False)

@@ -1,4 +1,7 @@
-"""What a run requires, as data. Code cannot be stored, so whoever runs a node must have the same."""
+"""What a run requires, as data. Code cannot be stored, so whoever runs a node must have the same.
+
+Objects are compared by the name of their class, function, tool or model, and not by their arguments.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Asks a run to pause or to cancel while its writer holds its thread.
 
 A request is a side record in the run's own checkpointer, so it reaches every process that reaches the run.
+
+A request is a side record with the key `agentcore-swarm/1/pause` or `agentcore-swarm/1/cancel`. It is removed
+once it has been obeyed.
 """
 
 from __future__ import annotations
