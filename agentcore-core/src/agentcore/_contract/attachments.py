@@ -39,7 +39,9 @@ class Attachment:
     url: str
     """Where the provider fetches it, or a `data:` URL that holds it."""
     media_type: str
+    """Such as "image/png". It is "image/*" for an image of unknown format."""
     name: str | None = None
+    """The file's name. A message may drop the name of an image."""
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str | None = None, *, name: str | None = None) -> Attachment:

@@ -36,6 +36,12 @@ class Reader(Protocol):
 def cleaned(request: ModelRequest, model: Reader) -> ModelRequest:
     """Return the request as the model can take it, or itself if all is well.
 
+    - Half a surrogate pair becomes U+FFFD, and two halves side by side are joined.
+    - A PNG, JPEG, GIF, WebP or PDF that claims another type gets its true one.
+    - A text file becomes its text, between `<file name="...">` and `</file>`.
+    - An SVG image, a malformed attachment, or one that the model cannot read becomes a note.
+    - A reply with neither text nor calls is left out.
+
     Raises:
         UnsupportedError: The user's new message has an attachment that the model cannot read.
     """

@@ -20,7 +20,9 @@ class Embedder(ABC):
     name: str = ""
     """Vectors can be compared only if their embedders have the same name."""
     batch_size: int = 64
+    """The most texts that `compute` gets at once."""
     max_retries: int = 2
+    """How often each batch is retried, by the same rule as a model's call."""
 
     @abstractmethod
     def compute(self, texts: Sequence[str], *, is_query: bool) -> Sequence[Sequence[float]]:

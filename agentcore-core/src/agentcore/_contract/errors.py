@@ -10,7 +10,12 @@ class AgentCoreError(Exception):
 
 
 class ModelError(AgentCoreError):
-    """A model call failed. Every provider's failures are this, or one of its subclasses."""
+    """A model call failed. Every provider's failures are this, or one of its subclasses.
+
+    One that is `retryable` is tried again up to `max_retries` times, unless a chunk other than `Usage` was
+    delivered. The wait is `retry_after`, or else about 0.25 seconds and then twice as long each time. A
+    `retry_after` of over 60 seconds is not waited for.
+    """
 
     retryable = False
     """Whether the same request may succeed in a moment."""

@@ -34,6 +34,9 @@ class FallbackModel(Model):
     part of a reply was delivered, a failure is final: no text is ever sent twice. Models that can read the
     conversation's attachments are asked before those that cannot.
 
+    It declares every capability that one of its models has. If all fail, it raises one error with all of
+    their messages. Its class is that of a model that was out of service, or else of the last one asked.
+
     Example:
         model = FallbackModel(["openai:MODEL", "gemini:MODEL"])
     """

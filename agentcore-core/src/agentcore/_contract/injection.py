@@ -46,8 +46,11 @@ class ToolProgress:
     """A running tool's report of how far it has come, as `ToolContext.progress` sends it."""
 
     call_id: str
+    """The id of the call that is running."""
     name: str
+    """The tool's name."""
     message: str
+    """What the tool is doing, in words for the user."""
     fraction: float | None = None
     """From 0 to 1, if the tool knows."""
 
@@ -141,6 +144,9 @@ class ToolContext(WholeContext, Generic[ContextT]):
         """Have a context window keep this call and its result, until a later result takes the same key.
 
         Use it for what the model must go on seeing, such as a plan. A call that fails keeps nothing.
+
+        Kept results take at most the window's `low` tokens, newest first. They are dropped too if nothing
+        else can make a request fit.
         """
         self._kept_as = key
 
@@ -156,6 +162,9 @@ class ToolContext(WholeContext, Generic[ContextT]):
 
         If one needs approval, the turn pauses. This tool then runs again from its top, and must make the same
         calls in the same order. Those that had ended get their recorded results.
+
+        Up to 16 calls run at once, and a `sequential` one runs alone. A tool with callees takes no `timeout`
+        or `once_per`, and its callees cannot have callees.
 
         Args:
             calls: For each call, the tool's name and its arguments as JSON data.

@@ -57,7 +57,9 @@ class Usage(_ReadsByKey):
     """Tokens spent. The last three counts are parts of the first two, and add nothing to the total."""
 
     input_tokens: int = 0
+    """All that the model has read."""
     output_tokens: int = 0
+    """All that the model has written."""
     cached_tokens: int = 0
     """The part of the input that the provider read from its cache."""
     reasoning_tokens: int = 0
@@ -118,7 +120,9 @@ class Source(_ReadsByKey):
     """A page that a reply draws on, as found by the provider's search."""
 
     url: str
+    """The page's address."""
     title: str = ""
+    """The page's title, if the provider gives one."""
 
     def to_dict(self) -> dict[str, str]:
         """The source as plain data."""
@@ -136,8 +140,11 @@ class ToolCall(_ReadsByKey):
     """
 
     id: str
+    """The id by which the tool's result names this call."""
     name: str
+    """The tool's name."""
     args: Mapping[str, Any]
+    """The arguments, by parameter."""
     invalid_args: str | None
     """What the model wrote, if that was not a JSON object. `args` is then empty, and no tool accepts it."""
     provider_data: Mapping[str, Any]
@@ -245,15 +252,21 @@ class Message(_ReadsByKey):
     content: Any
     """Text, or a list of parts such as `{"type": "text", "text": ...}`. Read it by `text` or `parts`."""
     id: str | None
+    """Its id in a thread."""
     name: str | None
+    """Its author's name, or in a tool message the tool's."""
     tool_calls: Sequence[ToolCall]
+    """The calls that an assistant asks for."""
     tool_call_id: str | None
     """The call that a tool message answers."""
     status: str
     """"success"; "error" for a tool that failed; "incomplete" for a reply that met its token limit."""
     reasoning: str
+    """The model's thinking, which is no part of its answer."""
     usage: Usage | None
+    """The tokens that the reply has cost."""
     sources: Sequence[Source]
+    """The pages that the reply draws on, without repeats."""
     provider_data: Mapping[str, Any]
     """What the provider must get back with this message. Only its adapter reads it."""
     extra: Mapping[str, Any]

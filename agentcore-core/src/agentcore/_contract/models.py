@@ -73,6 +73,10 @@ class Model(ABC):
     def generate(self, request: ModelRequest) -> Iterable[Chunk]:
         """Ask the provider once, and yield the reply in chunks. It may run on several OS threads at once.
 
+        A call that is yielded again with the same id, name and arguments is dropped. So is empty text, which
+        a model can yield during a silence to let a streaming graph cancel it. Yield the input's `Usage`
+        early, since a stream may be stopped.
+
         Args:
             request: The request, with the model's defaults filled in, and checked against its capabilities.
 
@@ -98,7 +102,11 @@ class Model(ABC):
         return None
 
     def count_tokens(self, message: Message) -> int:
-        """Return how many tokens a message takes. Unless overridden, it is a generous estimate by size."""
+        """Return how many tokens a message takes. Unless overridden, it is a generous estimate by size.
+
+        The estimate is a token for 3 bytes of text, 4 for the message, and 1,000 for each attachment that is
+        not text.
+        """
         text = message.text + "".join(f"{call.name}{call.args}" for call in message.tool_calls)
         tokens = _TOKENS_PER_MESSAGE + _text_tokens(text)
         if not isinstance(message.content, str):

@@ -19,14 +19,19 @@ class Invocation:
     """One run, node, model call, tool call or other effect. An observer gets it at its start and its end."""
 
     id: str
+    """A node or an effect keeps its id when it is retried or resumed."""
     parent_id: str | None
+    """The id of the invocation that it runs in."""
     stage: str
     """"run", "node", "model", "tool" or "effect"."""
     name: str
+    """The name of the graph, node, model, tool or effect."""
     thread: str | None
+    """The id of the conversation, if there is one."""
     started_ns: int
     """Nanoseconds since 1970."""
     ended_ns: int | None = None
+    """It is None at the start."""
     status: str = "running"
     """At the end: "done", "failed", "paused" or "cancelled"."""
     subject: Any = field(default=None, repr=False)
@@ -36,6 +41,7 @@ class Invocation:
     output: Any = field(default=None, repr=False)
     """What a model call, tool call or effect gave: for the first two, usually a Message."""
     error: BaseException | None = field(default=None, repr=False)
+    """The exception that ended it, if any. A node's attempt that is retried has none."""
 
 
 Observer: TypeAlias = Callable[[Invocation], object]
@@ -142,6 +148,9 @@ def observe(*observers: Observer) -> Iterator[None]:
     """Have these functions told of every invocation that starts inside the `with` block.
 
     Each is called in order on an OS thread of its own, so it can neither slow a run nor fail it.
+
+    An observer may be async, and sees its sender's context variables. If it raises, the exception's type is
+    logged. If it falls 10,000 invocations behind, it misses further ones, with a warning.
 
     Example:
         with observe(print):

@@ -74,9 +74,13 @@ class PluginReport:
     """What one installed plugin adds, or why it does not work."""
 
     distribution: str
+    """The name of the package that it was installed from."""
     version: str
+    """That package's version."""
     module: str
+    """The module that has its hook."""
     prefixes: tuple[str, ...]
+    """The names of its entry points."""
     provides: Mapping[str, tuple[str, ...]]
     """The names that it registered, by kind."""
     error: str | None

@@ -37,10 +37,13 @@ class ModelRequest:
     max_tokens: int | None = None
     """The most tokens in the reply. One that meets the limit has the status "incomplete"."""
     temperature: float | None = None
+    """How random the sampling is."""
     top_p: float | None = None
+    """The share of probability from which tokens are sampled."""
     stop: Sequence[str] | None = None
     """Texts before which the reply ends."""
     seed: int | None = None
+    """Makes sampling repeatable, as far as the provider can."""
     reasoning_effort: str | None = None
     """Such as "none", "low", "medium" or "high"."""
     search: bool | None = None
@@ -53,16 +56,23 @@ class ModelRequest:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capabilities:
-    """What a model can do. A request for more raises UnsupportedError before it is sent."""
+    """What a model can do. A request for more raises UnsupportedError before it is sent.
+
+    A request that is estimated at over twice the `context_size` raises ContextTooLongError, also unsent.
+    """
 
     tools: bool = True
+    """It calls tools."""
     images: bool = True
+    """It takes images, also in a tool's result."""
     files: bool = True
+    """It takes other attachments, such as PDFs. Every model takes text files."""
     structured_output: bool = False
     """It keeps to `output_schema`."""
     structured_output_with_tools: bool = False
     """It does so in a request that has tools too."""
     search: bool = False
+    """It can search the web."""
     context_size: int | None = None
     """In tokens, if it is known."""
 

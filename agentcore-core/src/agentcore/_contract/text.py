@@ -21,6 +21,9 @@ _MAX_CHAOS = 0.2
 def decode(data: bytes, errors: str = "strict") -> str:
     """Return the text of a file, without its BOM.
 
+    A single line of UTF-16 in an Asian script needs its BOM. A code page that is close to Windows-1252, such
+    as the Turkish one, may be taken for it.
+
     Args:
         data: The file's bytes.
         errors: What to do with bad bytes, as for `bytes.decode`. With anything but "strict", bytes that

@@ -62,6 +62,7 @@ class Tool(Generic[FunctionT]):
     """
 
     function: FunctionT = field(repr=False)
+    """What a call runs."""
     _: KW_ONLY
     name: str
     """What the model calls it: up to 64 ASCII letters, digits, "_" and "-"."""
@@ -105,6 +106,7 @@ class Tool(Generic[FunctionT]):
     injected: Mapping[str, Any] = field(default_factory=lambda: EMPTY_DICT, repr=False)
     """The `Injected` marker of each hidden parameter, by name."""
     is_async: bool = field(init=False, repr=False)
+    """Whether the function is async."""
     _copies: dict[object, Tool | None] = field(default_factory=dict, init=False, repr=False)
     """What each model is shown of it, which shown_tools.py works out."""
 
@@ -208,6 +210,11 @@ class Tool(Generic[FunctionT]):
 
     def parse(self, call: ToolCall | Mapping[str, Any]) -> dict[str, Any]:
         """Check a call's arguments, and return them as keywords for `run`.
+
+        A typed tool refuses an unknown key at any depth, unless it takes `**kwargs` or a type sets pydantic's
+        `extra`. In a union of classes with the same fields the first is always chosen, so give each a
+        `Literal` field. A JSON Schema refuses unlisted names only at its root, may be of an older draft, and
+        is not checked where it is malformed or nested more than 64 deep.
 
         Args:
             call: A model's call, or just its arguments. Values for injected parameters are dropped.
@@ -424,6 +431,12 @@ def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a tool of a typed function, whose signature and docstring describe it to the model.
+
+    A parameter's description comes from the docstring, in Google, NumPy, Sphinx or Epydoc style, from
+    `Annotated[int, "In cents"]`, or from pydantic's `Field`.
+
+    A generator's result is the list of what it yields, up to 100,000 items or about 64 MB. If it fails, the
+    model also reads what it had yielded, and with `once_per` its outcome is unknown.
 
     Example:
         @tool(approve=True, once_per="order_id")

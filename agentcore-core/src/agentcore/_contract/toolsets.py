@@ -25,6 +25,9 @@ class Toolset:
 
     Several agents can share one, since it counts how often it is open.
 
+    The text of an instruction's function is stored with the thread, so a resumed turn sees the same. A
+    toolset that wraps another's tools should pass its `instructions` on.
+
     Example:
         orders = Toolset([look_up, refund], on_open=database.connect, on_close=database.close)
         agent = ChatAgent(model, tools=[orders.override("refund", approve=True)])

@@ -122,6 +122,10 @@ class Runner:
     def start(self, input: Any, **options: Unpack[StartOptions]) -> Run:
         """Store a run, and return at once. It then runs once, here or in another process.
 
+        A graph's `config` is not stored if it has entries that may be keys, unless `keep_config` is true. A
+        thread remembers its last 100 ended runs, so a `run_id` holds for that long. Steering gives a graph
+        its input as an update between two steps, and only queues if no step is left.
+
         Args:
             input: What `agent.chat` or `graph.invoke` takes.
             **options: All are optional.
@@ -148,6 +152,10 @@ class Runner:
 
     def follow(self, run: Run, *, after: str | None = None) -> Generator[RunEvent, None, None]:
         """Yield a run's events, up to its `RunEnd`. Leaving, or reading slowly, has no effect on the run.
+
+        A late follower gets the unfinished message in one piece, and may miss progress and a graph's chunks.
+        One that falls 20,000 events or 64 steps behind goes on from the journal. For a follower in another
+        process, the pieces pass through the database, and are erased when the run ends.
 
         Args:
             run: A run of this Runner's agent or graph, from any process.
@@ -221,6 +229,8 @@ class Runner:
     def input_of(self, run: Run) -> Any:
         """Read a run's input, where an agent's text has become a `Message`. No input check has seen it.
 
+        The input is erased about a minute after the run's end, or at its end if the agent has an input check.
+
         Raises:
             RunNotFoundError: The thread has no such run, or has erased the input after the run's end.
         """
@@ -234,6 +244,9 @@ class Runner:
         """Start a run with that input at each tick of a cron expression. Each tick fires once.
 
         Ticks that were missed, because no process served or the thread was busy, fire as one late run.
+
+        When the clocks change, a daily time that is skipped fires right after the change, and one that comes
+        twice fires once.
 
         Args:
             input: What `agent.chat` or `graph.invoke` takes.

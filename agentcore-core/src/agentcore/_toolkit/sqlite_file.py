@@ -17,6 +17,9 @@ _creating = threading.Lock()
 class SqliteFile:
     """A connection to a private SQLite file, which any OS thread may use while it holds `lock`.
 
+    A new file is readable only by its owner, and what is deleted from it is overwritten. The schema, its
+    version and the journal mode are up to you.
+
     Example:
         file = SqliteFile("notes.db")
         with file.lock:

@@ -56,6 +56,10 @@ class MockModel(Model):
     the request that returns a reply, or a list or generator of these. A text on its own streams word by word,
     and each piece of text counts as one token.
 
+    It keeps to `stop` and `max_tokens`, adds a `Usage` unless the reply has one, and gives an id to a
+    `ToolCall` whose id is empty. To make up a value for a schema with `pattern`, `not`, `if` or `contains`,
+    it needs `examples` there.
+
     Example:
         model = MockModel(["Hello", "Goodbye"])
         assert model.invoke("Hi").text == "Hello"

@@ -1,4 +1,7 @@
-"""Reads a mock model's script or rules from a JSON file."""
+"""Reads a mock model's script or rules from a JSON file.
+
+A file has up to 8 MiB, and may say `"version": 1`. docs/reference/testing.md lists its keys.
+"""
 
 from __future__ import annotations
 

@@ -30,6 +30,10 @@ class MockServer(Closing):
 
     The model's errors become a provider's statuses, and a client that leaves cancels its reply.
 
+    An `AuthenticationError` becomes 401, a `RateLimitError` or `QuotaError` 429, an `UnavailableError` 503,
+    another `ModelError` 400, and any other exception 500. A `CutShortError` ends the reply early. Once a
+    stream has begun, an error arrives as an event. A request may have 16 MiB.
+
     Example:
         with MockServer(MockModel("Hello")) as server:
             client = openai.OpenAI(base_url=server.url, api_key="any")

@@ -1,4 +1,7 @@
-"""The lines that were entered in saved chats: one JSON object each, in a file that only its owner reads."""
+"""The lines that were entered in saved chats: one JSON object each, in a file that only its owner reads.
+
+A line is `{"version": 1, "text": ...}`. An unsaved chat recalls lines too, but adds none.
+"""
 
 from __future__ import annotations
 

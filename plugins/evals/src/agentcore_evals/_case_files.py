@@ -83,6 +83,9 @@ def load_cases(path: str | os.PathLike[str], agent: ChatAgent[Any, Any] | None =
 
     With the agent that they are for, a name under `never_calls` that is no tool's is a mistake too.
 
+    A file has up to 32 MiB, and may say `version: 1`. Its values are read as in JSON, so `no` and
+    `2024-05-01` are text.
+
     Raises:
         CaseFileError: The file cannot be read, or has mistakes.
     """

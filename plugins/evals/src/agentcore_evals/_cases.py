@@ -1,6 +1,6 @@
 """What a case says: the turns to send, how tools and reviewers answer, and what is expected.
 
-These classes are the schema of a file of cases, which docs/regression-tests.md describes key by key.
+These classes are the schema of a file of cases, which docs/reference/testing.md describes key by key.
 """
 
 from __future__ import annotations
@@ -231,6 +231,11 @@ class CaseSettings(Part):
 
 class Case(CaseSettings):
     """A conversation to have with an agent, and what is expected of it. It takes a YAML case's keys.
+
+    Under `calls`, the calls of one reply have no order, those with bad arguments do not count, and each
+    answer serves once. A tool in `never_calls` must be the agent's, or be named elsewhere in the file, so
+    that a typo cannot pass. An unknown cost fails `max_cost`. A `check` may be async, and fails by returning
+    False or a text, or by `assert`.
 
     Example:
         Case(name="greets", turns=[{"say": "Hello", "expect": {"contains": "Welcome"}}])

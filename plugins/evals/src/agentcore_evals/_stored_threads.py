@@ -37,6 +37,11 @@ def cases_from_threads(
     A case expects its thread's calls, approvals and answers, and has the tools' recorded results. A thread
     that cannot be read becomes a case that fails.
 
+    A case uses its thread's latest variables, and each message as `before_turn` left it. It offers no tools
+    that a client declared. If the thread was pruned, or middleware changed a call that was then decided, the
+    case has `approve_all` and cannot notice a lost approval. A last message that got no reply is left out,
+    unless `threads` or `status` is given.
+
     Args:
         agent: The agent whose threads to take.
         db: A SQLite file, a checkpointer's spec, or a checkpointer.

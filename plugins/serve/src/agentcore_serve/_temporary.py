@@ -1,4 +1,10 @@
-"""The threads of requests that have named none, and when they go."""
+"""The threads of requests that have named none, and when they go.
+
+A chat completion's thread goes when its turn ends, if it called no tool and had no key. If it called a tool,
+had no key and sent its answer, it stays for 30 minutes at most. Any other stays for `keep_seconds` after its
+last change, and one with an unknown outcome until that is reconciled. Once a request with a key has its
+answer, its thread keeps only that turn, unless it needed an approval.
+"""
 
 from __future__ import annotations
 

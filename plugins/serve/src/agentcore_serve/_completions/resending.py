@@ -1,6 +1,10 @@
 """Tells what is new in a request, since front ends resend the whole conversation each time.
 
 Only the user's messages are compared: front ends trim and decorate the assistant's.
+
+Earlier messages start an empty thread. If they end where the thread ends, the last message is new. If they
+end one turn before, with that turn's question, its answer is regenerated or finished. Anything else is a
+mismatch. A message that comes alone is new, unless it repeats the thread's only question.
 """
 
 from __future__ import annotations

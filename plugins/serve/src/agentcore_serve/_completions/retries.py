@@ -3,6 +3,12 @@
 The two can be equal to the byte, so the server goes by what became of the first reply. A request is a retry
 if that reply had not been sent when it arrived, or if its client says that it is one. All that this takes is
 in the checkpointer: a question records its request, and a thread has a receipt for its last reply.
+
+Requests are equal if their thread, messages and other fields are, apart from `if_busy` and those for
+streaming. An unsent reply is kept for `keep_seconds`, or until the thread's next question. A declared retry
+(X-Stainless-Retry-Count) gets a reply that was sent in the last 30 minutes. After that, or once the thread
+has moved on, it gets `unsafe_retry` if an equal request called tools. So does one whose first try is unknown
+to an agent with its threads in memory, as soon as the model calls a tool.
 """
 
 from __future__ import annotations
