@@ -369,9 +369,9 @@ def lack(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def chromium():
-    """A real browser, driven by Playwright."""
+    """A real browser, driven by Playwright. Its event loop rules out async tests in the same file."""
     from playwright.sync_api import expect, sync_playwright
 
     program = shutil.which("chromium") or shutil.which("chromium-browser")

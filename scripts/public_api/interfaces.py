@@ -68,7 +68,7 @@ def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.Argument
 
 
 def routes(scope: Scope) -> Iterator[Fact]:
-    """Yield the facts of each server's routes. The console's forms, and what its pages poll, are private."""
+    """Yield the facts of each server's routes. The console's forms are private."""
     import agentcore_console
     import agentcore_serve
     from agentcore import ChatAgent
@@ -81,7 +81,7 @@ def routes(scope: Scope) -> Iterator[Fact]:
     ):
         console = _routes(agentcore_console.create_app(agent, token="unused"))
         served = {
-            "console": [each for each in console if each.startswith("GET") and each != "GET /version"],
+            "console": [each for each in console if each.startswith("GET")],
             "governance": _routes(plane.create_app()),
             "serve": _routes(agentcore_serve.create_app(agent, token="unused")),
         }

@@ -1,12 +1,15 @@
 """A shop's agent, a payment graph, and consoles over them."""
 
 import html
+import os
 import re
+import socket
 import threading
 import time
 from collections import Counter
 
 import pytest
+import uvicorn
 from starlette.testclient import TestClient
 
 from agentcore import ChatAgent, OutcomeUnknownError, Registry, ToolCall, ToolError, Usage, tool
@@ -100,10 +103,13 @@ class Visitor(TestClient):
         return [{name: html.unescape(value) for name, value in re.findall(hidden, form)} for form in found]
 
     def submit(self, to, fields, /, **more):
-        """Waits for any run that the form starts."""
+        """Returns the form's answer, once any run that it starts has ended."""
         answer = self.post(to, data={"_key": self.key, **fields, **more}, follow_redirects=False)
         wait_for_runs()
-        return self.words(self.get(answer.headers["location"]) if answer.is_redirect else answer)
+        return answer.text
+
+    def version_of(self, path, **query):
+        return re.search(r'data-version="(.+?)"', self.get(path, params=query).text)[1]
 
     @staticmethod
     def words(response):
@@ -136,3 +142,74 @@ def stranger(shop):
 @pytest.fixture
 def console(stranger):
     return lambda **settings: stranger(**settings).sign_in()
+
+
+class Server:
+    """A console on a port of its own."""
+
+    def __init__(self, settings):
+        self.settings = {"registry": Registry(plugins=False), **settings}
+        self.port = 0
+        self.start()
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        app = create_app(token=TOKEN, **self.settings)
+        listener = socket.create_server(("127.0.0.1", self.port))
+        self.port = listener.getsockname()[1]
+        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        self._os_thread = threading.Thread(target=self._server.run, args=([listener],))
+        self._os_thread.start()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._os_thread.join()
+
+
+@pytest.fixture
+def browse(chromium, shop):
+    """Serves a console, by default over the shop's threads, and returns a page of it in real Chromium.
+
+    The page has its `server`. The test fails if a script fails, or if anything is fetched from elsewhere.
+    """
+    servers, contexts, complaints = [], [], []
+
+    def browse(path="/", *, name="ada", **settings):
+        server = Server({"checkpointer": shop.saver, **settings})
+        servers.append(server)
+        context = chromium.new_context(base_url=server.url, viewport={"width": 1280, "height": 800})
+        contexts.append(context)
+        if name:
+            context.request.post("/sign-in", form={"token": TOKEN, "name": name}, max_redirects=0)
+        page = context.new_page()
+        page.server = server
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        page.on(
+            "console", lambda said: "Content Security Policy" in said.text and complaints.append(said.text)
+        )
+        page.on("request", lambda asked: asked.url.startswith(server.url) or complaints.append(asked.url))
+        page.goto(path)
+        return page
+
+    yield browse
+    shop.gate.set()
+    for context in contexts:
+        context.close()
+    for server in servers:
+        server.stop()
+    assert complaints == []
+
+
+@pytest.fixture
+def picture():
+    """With AGENTCORE_SCREENSHOTS=FOLDER, saves pictures of a page there: narrow and wide, dark and light."""
+    folder = os.environ.get("AGENTCORE_SCREENSHOTS")
+
+    def picture(page, name):
+        for width in (390, 1280) if folder else ():
+            page.set_viewport_size({"width": width, "height": 800})
+            for scheme in ("dark", "light"):
+                page.emulate_media(color_scheme=scheme)
+                page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+
+    return picture

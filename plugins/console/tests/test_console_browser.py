@@ -1,67 +1,26 @@
-"""One visit in real Chromium. It is one test so that the browser starts once, however tests are shared out.
-
-With AGENTCORE_SCREENSHOTS=FOLDER, it leaves a picture of each page there, in light and dark.
-"""
-
-import os
-import socket
-import threading
-from contextlib import contextmanager
+"""An operator's visit in real Chromium, from signing in to chatting."""
 
 import pytest
-import uvicorn
 from playwright.sync_api import expect
 
-from agentcore import Registry
-from agentcore_console import create_app
-
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-SCREENSHOTS = os.environ.get("AGENTCORE_SCREENSHOTS")
-
-
-@pytest.fixture
-def page(chromium):
-    return chromium.new_page(viewport={"width": 1180, "height": 720})
-
-
-@contextmanager
-def serving(agent):
-    app = create_app(agent, token="open-sesame", registry=Registry(plugins=False))
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        worker = threading.Thread(target=server.run, args=([listener],))
-        worker.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            worker.join()
 
 
 @pytest.mark.processes
-def test_a_person_signs_in_inspects_approves_reconciles_and_chats(shop, page):
-    shop.delay = 0.15 if SCREENSHOTS else 0
+def test_a_person_signs_in_inspects_approves_reconciles_and_chats(shop, browse, picture):
     shop.agent.chat("Look up order 17, and track order 17", thread="ticket-4821")
     shop.agent.chat("Then refund order 17", thread="ticket-4821")
     shop.agent.chat(MARKUP, thread=f"../{MARKUP}")
     shop.lose_a_payment("payout-903")
-    complaints, requests = [], []
-    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(error.message))
-    page.on("request", lambda request: requests.append(request.url))
+    page = browse(agent=shop.agent, name=None)
 
-    with serving(shop.agent) as address:
-        page.goto(address)
-        sign_in_by_keyboard(page)
-        markup_stays_text(page)
-        inspect_a_run_by_keyboard(page)
-        approve(page, shop)
-        reconcile(page, shop)
-        chat_and_watch_it_run(page, shop)
-        page.goto("about:blank")
-
-    assert [each for each in complaints if "401" not in each] == []  # The policy's violations would be here.
-    assert all(url.startswith(address) for url in requests)
+    picture(page, "sign-in")
+    sign_in_by_keyboard(page)
+    markup_stays_text(page)
+    inspect_a_run_by_keyboard(page)
+    approve(page, shop)
+    reconcile(page, shop)
+    chat_and_watch_it_run(page, shop)
 
 
 def sign_in_by_keyboard(page):
@@ -69,13 +28,11 @@ def sign_in_by_keyboard(page):
     page.keyboard.type("wrong\n")
     expect(page.get_by_role("alert")).to_contain_text("not this console's token")
     expect(page.get_by_label("Token")).to_be_focused()
-    picture(page, "sign-in")
     page.keyboard.type("open-sesame")
     page.keyboard.press("Tab")
     page.keyboard.type("ada\n")
     expect(page.get_by_role("heading")).to_have_text("Threads")
     assert page.evaluate("document.cookie") == "" and len(page.context.cookies()) == 1
-    picture(page, "threads")
 
     backgrounds = set()
     for scheme in ("dark", "light"):
@@ -106,7 +63,6 @@ def inspect_a_run_by_keyboard(page):
     tab_to(page, step.locator("summary").first)
     expect(step.locator(".added").first).to_contain_text("Order 17 was delivered.", use_inner_text=True)
     expect(page.locator(".graph .node.paused")).to_have_text("tools")
-    picture(page, "waiting")
 
 
 def approve(page, shop):
@@ -114,7 +70,6 @@ def approve(page, shop):
     card = page.get_by_role("form", name="Approval: refund")
     card.get_by_label("Reason").fill("Half a thought")
     page.keyboard.press("Enter")  # It must not approve.
-    picture(page, "inbox")
 
     shop.agent.chat("Hold on, refund order 5", thread="ticket-4822")
     expect(card).to_have_count(2)  # Live, and what was typed stays.
@@ -124,12 +79,8 @@ def approve(page, shop):
     assert not shop.refunds
 
     card.get_by_role("button", name="Approve").click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("finished")
-    expect(page.get_by_text("approved by ada", exact=True)).to_be_visible()
+    expect(card.get_by_role("status")).to_have_text("Approved refund.")
     assert shop.refunds == [17]
-    if SCREENSHOTS:
-        page.reload()
-        picture(page, "run")
 
 
 def reconcile(page, shop):
@@ -148,7 +99,6 @@ def chat_and_watch_it_run(page, shop):
     page.get_by_label("Message").fill("Hold order 9")
     page.keyboard.press("Enter")
     expect(page.get_by_role("log")).to_contain_text('hold({"order": 9})')
-    picture(page, "chat")
     page.get_by_role("link", name="Inspect").click()
     expect(page.locator(".call.running")).to_contain_text("hold")
     page.locator(".step summary").first.click()
@@ -169,9 +119,3 @@ def tab_to(page, target):
         if target.evaluate("it => it === document.activeElement"):
             return page.keyboard.press("Enter")
     pytest.fail(f"Tab does not reach {target}")
-
-
-def picture(page, name):
-    for scheme in ("dark", "light") if SCREENSHOTS else ():
-        page.emulate_media(color_scheme=scheme)
-        page.screenshot(path=f"{SCREENSHOTS}/{name}-{scheme}.png", full_page=True)

@@ -44,7 +44,8 @@ def test_a_second_click_does_not_refund_again(shop, console):
 
     assert "no longer waits" in visitor.submit("/decide", form, action="approve", digest="another call's")
     assert "must be approve or reject" in visitor.submit("/decide", form)
-    assert "approved by ada" in visitor.submit("/decide", form, action="approve")
+    assert visitor.submit("/decide", form, action="approve") == "Approved refund."
+    assert "approved by ada" in visitor.read("/thread", id="t")
     assert "no longer waits" in visitor.submit("/decide", form, action="approve")
     assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
 
@@ -71,9 +72,8 @@ def test_an_unknown_effect_is_reconciled_and_its_thread_continued(shop, console,
     [form] = visitor.forms("/inbox", "/reconcile")
     assert "nothing to continue" in visitor.submit("/continue", form)
 
-    assert "work left: pay" in visitor.submit(
-        "/reconcile", form, action=action, value='{"id": 1}', is_json="on"
-    )
+    visitor.submit("/reconcile", form, action=action, value='{"id": 1}', is_json="on")
+    assert "work left: pay" in visitor.read("/thread", id="t")
     assert "no longer waits" in visitor.submit("/reconcile", form, action="not-done")
     assert "another graph's" in console(agent=shop.agent).submit("/continue", {"thread": "t"})
     visitor.submit("/continue", form)
@@ -96,10 +96,10 @@ def test_a_call_that_a_chat_has_moved_past_is_reconciled(shop, console):
     visitor = console(agent=shop.agent)
     [form] = visitor.forms("/inbox", "/reconcile")
 
-    page = visitor.submit("/reconcile", form, action="done", value="The bank confirms it.")
+    visitor.submit("/reconcile", form, action="done", value="The bank confirms it.")
     assert not shop.agent.unknown("t") and "Nothing waits" in visitor.read("/inbox")
     assert shop.agent.history("t")[2].text == "The call took effect. The bank confirms it."
-    assert "wire reconciled" in page
+    assert "wire reconciled" in visitor.read("/thread", id="t")
 
 
 def test_a_graphs_question_is_answered_with_the_consoles_context(shop, console):
@@ -122,18 +122,16 @@ def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(sh
     visitor = console(agent=ChatAgent(model, prompt=prompt))
     [form] = visitor.forms("/chat", "/chat", id="t")
 
-    assert re.search("'shop'.* Hi Send", visitor.submit("/chat", form, text="Hi")) and not model.requests
+    assert "'shop'" in visitor.submit("/chat", form, text="Hi") and not model.requests
     for _ in range(2):
-        assert "user Hi assistant Welcome." in visitor.submit(
-            "/chat", form, text="Hi", variables='{"shop": "A"}'
-        )
+        visitor.submit("/chat", form, text="Hi", variables='{"shop": "A"}', _request="1")
+    assert "user Hi assistant Welcome." in visitor.read("/chat", id="t")
     assert [request.messages[0].text for request in model.requests] == ["You work for A."]
 
-    failed = visitor.submit("/chat", form, text="Still there?", request_id="2")
+    failed = visitor.submit("/chat", form, text="Still there?", _request="2")
     assert "It failed with RuntimeError" in failed and "sk-123" not in failed
-    assert "assistant Here again." in visitor.submit(
-        "/continue", visitor.forms("/chat", "/continue", id="t")[0]
-    )
+    visitor.submit("/continue", visitor.forms("/chat", "/continue", id="t")[0])
+    assert "assistant Here again." in visitor.read("/chat", id="t")
 
 
 def test_what_is_no_agent_is_refused(console):
@@ -151,13 +149,13 @@ def test_a_reply_shows_as_it_is_written(shop, console):
         yield " a time"
 
     visitor = console(agent=ChatAgent(MockModel(slowly)))
-    [form], before = visitor.forms("/chat", "/chat", id="t"), visitor.read("/version", id="t")
+    [form], before = visitor.forms("/chat", "/chat", id="t"), visitor.version_of("/chat", id="t")
     visitor.post("/chat", data={**form, "text": "A story"})
 
     assert has_begun.wait(30) and any(
         "working Once upon" in visitor.read("/chat", id="t") for _ in range(999)
     )
-    assert visitor.read("/version", id="t") != before
+    assert visitor.version_of("/chat", id="t") != before
     assert "is still running" in visitor.post("/chat", data={**form, "text": "Hurry"}).text
 
 
@@ -170,7 +168,8 @@ def test_a_functions_thread_is_answered_by_it_and_refused_by_a_chat_agent(shop, 
     visitor = console(agent=ask)
     [form] = visitor.forms("/inbox", "/answer")
 
-    assert "t finished" in visitor.submit("/answer", form, value="Yes")
+    visitor.submit("/answer", form, value="Yes")
+    assert "t finished" in visitor.read("/thread", id="t")
     assert "another graph's" in console(agent=shop.agent).submit("/chat", {"thread": "t", "text": "Hi"})
 
 

@@ -23,8 +23,8 @@ def test_the_readmes_plugin_gets_a_page_with_a_table_facts_and_a_form(run_page, 
     assert "Orders of Bolt Order Status 17 held" in visitor.read(path)
     assert f'href="{path}?order=17"' in visitor.get(path).text
     [form] = visitor.forms(path, path, order="17")
-    page = visitor.submit(f"{path}?order=17", form, action="released")
-    assert "Order 17 is released. Orders Order 17 Status released" in page
+    assert visitor.submit(f"{path}?order=17", form, action="released") == "Order 17 is released."
+    assert "Order 17 Status released" in visitor.read(path, order="17")
 
 
 def test_all_of_a_plugins_text_is_escaped(console):

@@ -125,7 +125,7 @@ def test_pages_update_while_workers_take_a_threads_steps(shop, console, query):
     def version():
         shop.saver.put_thread(entry._replace(status="dispatched"))
         try:
-            return visitor.read("/version", **query)
+            return visitor.version_of("/thread" if query else "/", **query)
         finally:
             shop.saver.put_thread(entry)
 

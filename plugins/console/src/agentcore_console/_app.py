@@ -11,10 +11,11 @@ from starlette.staticfiles import StaticFiles
 
 from agentcore import Registry, SettingError, asgi, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
+from agentcore_console._agents import Agents
+from agentcore_console._listing import Listing
 from agentcore_console._operator import Operator
-from agentcore_console._plugin_pages import PluginPages
-from agentcore_console._site import Site
-from agentcore_console._views import Views
+from agentcore_console._pages import decisions, inbox, plugins, threads, timeline, transcript
+from agentcore_console._web.site import Site
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -57,15 +58,15 @@ def create_app(
         saver = operator.saver
     if saver is None:
         raise SettingError("The console needs a checkpointer or an agent.")
-    plugin_pages = PluginPages(registry, pages)
-    menu = {"/": "Threads", "/inbox": "Inbox"}
-    if operator and operator.can_chat:
-        menu["/chat"] = "Chat"
-    site = Site(token, menu | plugin_pages.menu)
-    routes = [
-        *site.routes(),
-        *Views(saver, operator).routes(site),
-        *plugin_pages.routes(site),
-        Mount("/static", StaticFiles(packages=[("agentcore_console", "static")])),
-    ]
-    return asgi.Guard(Starlette(routes=routes), **guard)
+    agents = Agents(saver, operator)
+    listing = Listing(saver)
+    site = Site(token)
+    threads.add_to(site, listing)
+    inbox.add_to(site, agents, listing)
+    transcript.add_to(site, agents)
+    timeline.add_to(site, agents)
+    decisions.add_to(site, agents)
+    plugins.add_to(site, registry, pages)
+    static = Mount("/static", StaticFiles(packages=[("agentcore_console", "static")]))
+    app = Starlette(routes=[*site.routes, static], exception_handlers={404: site.not_found})
+    return asgi.Guard(app, **guard)

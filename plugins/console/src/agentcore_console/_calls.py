@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from agentcore import Message, ToolCall, Usage
 from agentcore.chat_state import as_approved, effect_key, failure_cause, is_invalid_call, tool_name_in
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
-from agentcore_console._values import as_code, as_text, message_in, messages_in
+from agentcore_console._web.values import as_code, as_text, message_in, messages_in
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from agentcore import Message
-from agentcore_console._values import KNOWLEDGE, as_code, message_in
+from agentcore_console._web.values import KNOWLEDGE, as_code, message_in
 
 _MAX_ITEMS = 50
 _MAX_DEPTH = 3

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -12,13 +12,14 @@ from agentcore.chat_state import is_notice
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.errors import JournalError
 from agentcore_console._calls import read_calls, tokens_of
-from agentcore_console._values import clipped, conversation_in, own_labels
+from agentcore_console._web.values import clipped, conversation_in, own_labels
 
 T = TypeVar("T")
 
 STATUSES = ("running", "dispatched", "paused", "failed", "crashed", "stopped", "finished")
 FAILED_CALLS = "failed-calls"
 """A filter beside the statuses: a thread goes on after a failed call, and mostly finishes."""
+_ACTIVE = ("running", "dispatched")
 ROWS_A_PAGE = 25
 MOST_SCANNED = 500
 
@@ -78,6 +79,15 @@ class Listing:
         return one_page(
             self._saver.list_threads(status=status if status in STATUSES else None), start, row_of
         )
+
+    def version(self) -> Hashable:
+        """Return a value that changes when a page about all threads would."""
+        active = [info for status in _ACTIVE for info in self._saver.list_threads(status=status)]
+        latest = [*islice(self._saver.find_threads(), 1), *active]
+        # A run's steps leave its entry in the index as it is, so only its records tell of them.
+        heads = (self._saver.last_record(info.id) for info in active[:ROWS_A_PAGE])
+        entries = ((info.id, info.status, info.microseconds) for info in latest)
+        return (*entries, *(head and head.digest for head in heads))
 
     def _has_words(self, info: ThreadInfo, words: list[str]) -> bool:
         """Whether each word is in the thread's labels or its messages, which are read only if needed."""

@@ -14,7 +14,7 @@ from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.constants import START
 from agentcore.errors import ThreadBusyError
 from agentcore.types import Command
-from agentcore_console._site import explain
+from agentcore_console._web.views import explain
 
 _PATIENCE_SECONDS = 0.5
 """How long a form waits for its job, so that a quick one has ended when the next page shows."""

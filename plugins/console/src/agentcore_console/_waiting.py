@@ -18,7 +18,9 @@ from agentcore.chat_state import (
 )
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
 from agentcore.types import Interrupt, UnknownEffect
-from agentcore_console._values import conversation_in
+from agentcore_console._web.values import conversation_in
+
+UNFINISHED = ("failed", "crashed", "stopped")
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,9 @@ def waiting_in(saver: BaseCheckpointSaver, thread: ThreadOverview, info: ThreadI
         calls={effect_key(call): call for call in calls},
         answers=thread.answers,
     )
+
+
+def can_go_on(thread: ThreadOverview) -> bool:
+    """Whether a thread can continue without an answer, as after a failure or at a breakpoint."""
+    is_at_rest = thread.status in ("paused", *UNFINISHED)
+    return is_at_rest and not (thread.interrupts or thread.unknown_effects)

@@ -1,0 +1,1 @@
+"""What every page shares. It knows nothing of threads."""

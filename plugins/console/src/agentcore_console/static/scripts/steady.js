@@ -1,0 +1,53 @@
+// Keeps a change to the page from putting another button under a click.
+
+// Longer than any double click, and than it takes to hold back a click that is under way.
+const SETTLE_MILLISECONDS = 800;
+const END_PIXELS = 80;
+
+let lastPress = -Infinity;
+const timers = new WeakMap();
+
+addEventListener("pointerdown", () => (lastPress = performance.now()), { capture: true });
+
+/** Wait until the second press of a double click can no longer come. */
+export async function pointerAtRest() {
+  while (performance.now() < lastPress + SETTLE_MILLISECONDS) {
+    await new Promise((resolve) => setTimeout(resolve, lastPress + SETTLE_MILLISECONDS - performance.now()));
+  }
+}
+
+/** The forms whose buttons must not take a stray click. Sending a message is harmless. */
+function guardedForms() {
+  return [...document.querySelectorAll("main form[method=post]:not(.composer)")];
+}
+
+/** Where a form's buttons are in the window. */
+function placeOf(form) {
+  return (form.querySelector("button:not([hidden])") ?? form).getBoundingClientRect().top;
+}
+
+function ignoreClicksBriefly(form) {
+  form.dataset.moved = "";
+  clearTimeout(timers.get(form));
+  timers.set(form, setTimeout(() => delete form.dataset.moved, SETTLE_MILLISECONDS));
+}
+
+/** Make a change, and scroll so that the form in use stays put. Any form that moves ignores clicks briefly. */
+export function steadily(change) {
+  const forms = guardedForms();
+  const places = new Map(forms.map((form) => [form, placeOf(form)]));
+  const inUse = forms.find((form) => form.matches(":hover")) ?? forms.find((form) => form.matches(":focus-within"));
+  const wasAtEnd = innerHeight + scrollY >= document.body.scrollHeight - END_PIXELS;
+
+  change();
+
+  if (inUse?.isConnected) scrollBy(0, placeOf(inUse) - places.get(inUse));
+  else if (wasAtEnd && document.querySelector("[data-follows-end]")) scrollTo(0, document.body.scrollHeight);
+  for (const form of guardedForms()) {
+    const hasStayed = Math.abs(placeOf(form) - places.get(form)) < 1;
+    if (!hasStayed) ignoreClicksBriefly(form);
+  }
+}
+
+// A double click on a link must not press what the new page has in its place.
+guardedForms().forEach(ignoreClicksBriefly);
