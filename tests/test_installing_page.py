@@ -1,4 +1,4 @@
-"""Follows docs/installing.md with the real installers. Most ways compile the core: `make test-installs`."""
+"""Follows the page on installing, with real installers. Most compile the core: `make test-installs`."""
 
 import re
 import shutil
@@ -11,8 +11,11 @@ from agentcore_cli import main
 pytestmark = [pytest.mark.installs, pytest.mark.processes, pytest.mark.timeout(1200)]
 
 CHECKOUT = Path(__file__).parent.parent
-PAGE = (CHECKOUT / "docs/installing.md").read_text(encoding="utf-8")
+PAGE = (CHECKOUT / "docs/start/installing.md").read_text(encoding="utf-8")
 WAYS = dict(re.findall(r"^### ([^\n]*).*?^```sh\n(.*?)^```", PAGE, re.M | re.S))
+[FIRST_COMMAND] = re.findall(r'^pip install "\.\[openai\]"$', PAGE, re.M)
+WAYS["From a checkout"] = FIRST_COMMAND.replace("openai", "local")  # The chat has no key.
+WAYS["From sdists"] = WAYS["From wheels"].replace(".whl", ".tar.gz")
 [CHAT] = re.findall(r"^\$ (agentcore chat .*)", PAGE, re.M)
 [COLLECT_AND_INSTALL] = re.findall(r"^```sh\n(pip wheel.*?)^```", PAGE, re.M | re.S)
 

@@ -1,4 +1,15 @@
-# Checks and builds each change, and publishes a tag. docs/installing.md says how a release is made.
+# Checks and builds each change, and publishes a tag. This passes actionlint, but has never run on GitHub.
+#
+# Before the first release, secure each package's name on PyPI, or rename the package. For each name, add this
+# workflow as a trusted publisher, with the environment `pypi`. The root is never published, since it points
+# at the checkout's folders.
+#
+# To make a release:
+# 1. Set one version in every pyproject.toml and in native/CMakeLists.txt. For a new minor version, also move
+#    the ranges by which the packages require each other. Run `.tools/bin/uv lock`.
+# 2. In CHANGELOG.md, change the heading "Unreleased" to that version. Run `make api`, which records what the
+#    release's docs promise.
+# 3. Commit, and push the tag vVERSION. Once every job has passed, the workflow publishes all packages.
 name: CI
 
 on:

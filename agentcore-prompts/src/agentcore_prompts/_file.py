@@ -103,6 +103,11 @@ class PromptFile(ChatPromptTemplate):
 def load_prompt(path: str | os.PathLike[str] | Resource) -> PromptFile:
     """Read a prompt file: one of ours, a Dotprompt, a Prompty or GitHub's `.prompt.yml`.
 
+    The file may be UTF-8, UTF-16 or Windows-1252, and its roles and keys may be in any letter case. Its front
+    matter may have 65,536 characters and 32 levels. It may include 1,000 parts, of 1 MiB together and 16
+    deep, which are read anew at each call. A `.prompt` file is one of ours if it has our keys, or has neither
+    Dotprompt's keys nor its tags.
+
     Example:
         agent = ChatAgent(prompt=load_prompt("support.md"))
 

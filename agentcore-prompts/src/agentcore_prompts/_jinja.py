@@ -1,4 +1,9 @@
-"""Jinja2 templates: which variables they need, and errors that name a line."""
+"""Jinja2 templates: which variables they need, and errors that name a line.
+
+Values read as in other templates, with no HTML escaping. A dict's key wins over its method, so `order.items`
+is the data and `order.items()` the method. A line that holds only a tag leaves no blank line. A variable that
+the template tests with `is defined` or `default` is not reported as missing.
+"""
 
 from functools import partial
 from traceback import walk_tb

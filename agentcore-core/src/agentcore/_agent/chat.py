@@ -138,10 +138,12 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Args:
             model: The model, or a list of models to fall back through. A prompt file may name it instead.
             prompt: Text, which is the system message as it stands, or a template, which is filled from the
-                thread's variables. A prompt file also brings its model, settings, tools and output.
-                A function that gives the prompt may be async.
+                thread's variables. A prompt file also brings its model, settings, tools and output, but
+                a Python file among its tools works only in `agentcore chat`. A function that gives the
+                prompt may be async. If it gives a file, pass the model and the output to the agent.
             tools: Typed functions, tools, toolsets and specs. A function that chooses them is a lambda, or
-                is annotated to return tools.
+                is annotated to return tools. A `Toolset` that it gives is opened for each call, unless you
+                keep it open.
             output: The type of the answer, which `reply.value` then has, or an `OutputSchema`. It may be a
                 union. By default it is text.
             checkpointer: Where threads are stored. Without one, they last as long as the agent.
@@ -154,10 +156,12 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
             observers: Are told of each run and of each call in it, as for tracing.
             sinks: Functions that get every event of every turn.
             handoffs: The agents to which the model may hand the conversation. A name hands it back.
+                They use this agent's `output` and `window` if they have none, and their own middleware
+                applies too. Of several handoffs in one reply, the first that succeeds wins.
             name: The name that its threads record. An agent of another name cannot continue them.
             description: What other agents' models are told of it, as a handoff or a tool.
             aliases: Its earlier names, whose threads it also takes.
-            context_for: Gives the context for a thread's user, when a call passes none.
+            context_for: Gives the context for a thread's user, when a call passes none. It may be async.
             runtime: The workers that call the model and the tools, if not this process.
             registry: Where specs are resolved.
 
@@ -357,7 +361,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     ) -> Reply[OutputT]:
         """Replace the thread's last answer without calling tools again, or continue a turn that failed.
 
-        `user` and `context` are as in `chat`.
+        The old answer stays if the model fails. `user` and `context` are as in `chat`.
 
         Raises:
             ResumeError: The thread is empty, or waits for a decision or an answer.
@@ -414,7 +418,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     def list_pending(self, user: str | None = None) -> list[Approval]:
         """Read the calls that wait for approval on all of the agent's threads, or on those of one `user`.
 
-        The thread that has been still for longest comes first.
+        The thread that has been still for longest comes first. One that cannot be read is logged and skipped.
         """
         return self._graphs.pending(user)
 
@@ -432,6 +436,10 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
     ) -> Reply[OutputT]:
         """Run a call that waits for approval, and continue its turn. One that is set aside gets a new turn.
 
+        In that new turn, later calls are set aside too, unless you pass `may_approve=True`. A call that is
+        set aside does not run if its preview has changed. If an approval crashes before the tool starts,
+        give it again.
+
         Example:
             [approval] = agent.pending("t1")
             reply = agent.approve(approval, args={"amount": 20}, by="ada")
@@ -439,6 +447,7 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         Args:
             approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
             args: Arguments that replace the model's of the same name. The model is told of the edit.
+                If middleware changes them, the call waits for approval again.
             by: Who decided, for the journal.
             **options: `thread`, `user`, `context`, `sinks`, `may_approve` and `client_tools`, as in `chat`.
 
@@ -470,6 +479,8 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         **options: Unpack[TurnOptions[ContextT]],
     ) -> Reply[OutputT]:
         """Refuse a call that waits for approval, and continue its turn.
+
+        With another context than the call was made with, the model can call no more tools in that turn.
 
         Args:
             approval: An item of `reply.pending` or `pending(thread)`, or its id together with `thread=`.
@@ -531,6 +542,11 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """Make a tool of this agent, for another agent to call.
 
         It gets the calling agent's context and variables, and one request in place of the conversation.
+        Its events reach the caller's stream as `InnerEvent`s. If the caller has middleware that checks text
+        or wraps tools, only the inner tool calls and usage do.
+
+        After a crash, it goes on from its last step. The call has an unknown outcome only if this agent fails
+        or is abandoned after it has called a tool that is not safe to repeat.
 
         Args:
             variables: Values for this agent's prompt, which override the caller's.

@@ -84,7 +84,7 @@ class Middleware:
     def around_model(
         self, request: ModelRequest, proceed: Callable[[ModelRequest], Any], turn: TurnInfo
     ) -> Any:
-        """Wrap each call of a model, including one that repairs or summarizes."""
+        """Wrap each call of a model, also to repair or summarize. A tool that it takes out cannot run."""
         return proceed(request)
 
     def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Any], turn: TurnInfo) -> Any:

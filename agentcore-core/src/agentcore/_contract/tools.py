@@ -79,14 +79,19 @@ class Tool(Generic[FunctionT]):
     """For how many seconds a call can be approved, from when that is first asked. By default, for ever."""
     binds: Sequence[str] | None = None
     """The keys of the context whose values an approval holds for. By default, all the plain values that the
-    tool takes from it. Credentials count only if no other value names the user."""
+    tool takes from it. Credentials, whose names end in `token`, `secret`, `password`, `api_key` and the like,
+    count only if no other value names the user. A tool with a `ToolContext` takes the whole context. Of an
+    object that is no dict, dataclass or pydantic model, only attributes such as `id` and `name` count."""
     once_per: ActionKey | None = None
     """What makes two calls the same action: a parameter's name, several names, or a function of the parsed
-    arguments. A repeat on a thread does not run, and gets the first result."""
+    arguments. A repeat on a thread does not run and needs no approval, and gets the first result. That holds
+    after the thread was compressed, forked or pruned, but only for calls that were made with this option.
+    A call whose key is None always runs. If a thread serves several accounts, put the account in the key."""
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
     sequential: bool = False
-    """Whether a call never runs beside another call of the same reply."""
+    """Whether a call never runs beside another call of the same reply. The later calls wait for it, and run
+    even if it fails or is rejected, but not if it is set aside or its outcome is unknown."""
     deferred: bool = False
     """Whether a model is not sent its definition. It must learn that elsewhere, as from a search."""
     timeout: float | None = None

@@ -148,6 +148,10 @@ class BaseCheckpointSaver(Storage, Closing):
     ) -> builtins.list[UsageTotal]:
         """Sum up the tokens and the cost of the model calls on all threads, and of those without one.
 
+        A langchain-core model that a node or a tool calls counts only if its reply reports its tokens. A call
+        on an OS thread that a tool starts counts only if that thread has a copy of the tool's `contextvars`.
+        A chat that a tool holds on another thread is a turn of its own, so pass it the `user`.
+
         Example:
             for total in saver.read_usage(by="user", since=date(2027, 1, 1)):
                 print(total.group, total.usage.total_tokens, total.cost)

@@ -27,6 +27,8 @@ _NO_USER = "This conversation has no user, so no notes can be saved or read."
 def memory_tools(*, excerpt: int = 2000, max_notes: int = 1000) -> Toolset:
     """Make the tools with which an agent keeps notes on each user, in its `store`. The spec is `memory:`.
 
+    Agents with the same store share the notes. Without a user, the model can neither save nor read any.
+
     Args:
         excerpt: How many characters of the latest notes are in the prompt. The model searches for the rest.
         max_notes: How many notes a user can have. After that, the model must forget one to save another.

@@ -29,6 +29,10 @@ class ContextWindow:
     When a request would pass `high` tokens, the oldest messages go until it is under `low`. The gap between
     the two leaves the start of the requests unchanged for many turns, as providers' caches need.
 
+    A call is never parted from its result. Calls with an unknown outcome stay, and so do the results that a
+    tool asks to keep. If the running turn alone is too large, its results are shortened, and then its oldest
+    calls go. A summary is cut to a third of `low`. Tokens are counted by `Model.count_tokens`.
+
     Example:
         ChatAgent(model, window=ContextWindow(8000, summarize=True))
     """

@@ -39,6 +39,8 @@ _FIELDS = {
 class LangchainModel(Model):
     """A langchain-core chat model as a `Model`. Its replies stream, and its calls are on record.
 
+    It retries as the chat model's own `max_retries` says. An agent asks it for an `output` in the prompt.
+
     Example:
         model = LangchainModel(ChatOpenAI(model="gpt-5"), max_tokens=500)
         assert model.invoke("Hi").role == "assistant"

@@ -40,6 +40,10 @@ _CALL = "agentcore_call"
 def langchain_tool(source: Any, /, **options: Unpack[ToolOptions]) -> Tool:
     """Make a `Tool` of a langchain-core tool. Its result is a tool message, with any artifact in `extra`.
 
+    The model reads the text of a `ToolException`, but one that a timeout has caused is an unknown outcome.
+    `InjectedToolArg`, `InjectedToolCallId`, `InjectedStore` and `ToolRuntime` are filled in, and an
+    `InjectedState` has `messages` and the prompt's variables.
+
     Example:
         refund = langchain_tool(toolkit_refund, approve=True, once_per="order_id")
 

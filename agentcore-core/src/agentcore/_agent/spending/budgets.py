@@ -28,6 +28,9 @@ class UserBudgetError(BudgetError):
 class UserBudget:
     """The most that one user may spend in a day or a month, over all threads of the checkpointer.
 
+    A call that is under way in this process counts with its input and 500 tokens of reply. So parallel turns
+    can pass the limit by their longer replies, and by the calls of other processes.
+
     Example:
         Budget(per_user=[UserBudget(per="day", cost=0.50), UserBudget(per="month", cost=5)])
     """
@@ -52,6 +55,10 @@ UserBudgets: TypeAlias = UserBudget | Sequence[UserBudget] | None
 class Budget:
     """The most that one turn may spend. A call that would pass a limit raises BudgetError.
 
+    Near a limit on tokens or cost, the request's `max_tokens` is lowered to what is left. A turn that is sent
+    again after a failure counts from zero. An inner agent also keeps to what the outer one has left, though
+    those that run side by side can each pass that by one call.
+
     Example:
         ChatAgent(model, budget=Budget(steps=10, cost=0.05))
     """
@@ -67,7 +74,8 @@ class Budget:
     seconds: float | None = None
     """From the message, or from the decision that continues it: waiting for a person is free."""
     prices: Prices | Callable[[Model], Prices | None] | None = None
-    """Prices to use in place of the listed ones, or a function that gives a model's or None."""
+    """Prices to use in place of the listed ones, or a function that gives a model's or None. An inner agent
+    without prices uses its caller's."""
     per_user: UserBudgets | Callable[[str], UserBudgets] = None
     """What the turn's user may spend over time, or a function from the user to that."""
 

@@ -54,7 +54,8 @@ class TurnOptions(GenericOptions[ContextT], total=False):
     """Whether the caller can decide on calls. If not, one that needs approval is set aside for a reviewer,
     and the turn goes on. It is True by default, except in the turn of a decision on such a call."""
     client_tools: Sequence[Mapping[str, Any]] | None
-    """The tools that the client runs itself, each with a "name", a "description" and "parameters"."""
+    """The tools that the client runs itself, each with a "name", a "description" and "parameters".
+    There may be 64, of 100,000 characters together and 32 levels deep, with no `$ref` to another document."""
 
 
 class ChatOptions(TurnOptions[ContextT], total=False):
