@@ -1,31 +1,32 @@
-"""docs/contract.md leaves out nothing that the contract has."""
+"""The contract's page and the API pages together leave out nothing that the contract has."""
 
 import dataclasses
 import re
 from pathlib import Path
 from typing import get_args
 
+import griffe
 import pytest
 
 import agentcore
 
-PAGE = (Path(__file__).parent.parent / "docs/contract.md").read_text(encoding="utf-8")
+CHECKOUT = Path(__file__).parent.parent
+PAGE = (CHECKOUT / "docs/reference/contract.md").read_text(encoding="utf-8")
 PROSE = re.sub(r"```.*?```", "", PAGE, flags=re.S)
 CONTRACT = {
     name: value
     for name in agentcore.__all__
     if getattr(value := getattr(agentcore, name), "__module__", "").startswith("agentcore._contract")
 }
-
-
-def fields(*classes):
-    names = {field.name for each in classes for field in dataclasses.fields(each)}
-    return {name for name in names if not name.startswith("_")}
-
-
-def members(*classes):
-    names = {name for each in classes for name in (*vars(each), *vars(each).get("__annotations__", ()))}
-    return {name for name in names if not name.startswith("_")}
+ROWS = {
+    "Chunks": {each.__name__ for each in get_args(agentcore.Chunk)},
+    "Errors": {
+        name
+        for name, value in CONTRACT.items()
+        if isinstance(value, type) and issubclass(value, agentcore.ModelError)
+    },
+    "The registry": {name for name in vars(agentcore.Registry()) if not name.startswith("_")},
+}
 
 
 def section(heading):
@@ -36,34 +37,26 @@ def names_in(text):
     return {word for code in re.findall(r"`([^`]+)`", text) for word in re.findall(r"\w+", code)}
 
 
-ROWS = {
-    "Requests": fields(agentcore.ModelRequest),
-    "Chunks": {each.__name__ for each in get_args(agentcore.Chunk)}
-    | fields(agentcore.Usage, agentcore.Source),
-    "Capabilities": fields(agentcore.Capabilities),
-    "Settings": set(agentcore.ModelSettings.__annotations__),
-    "Errors": {name for name in CONTRACT if name.endswith("Error")} - {"AgentCoreError"},
-    "Messages": fields(agentcore.Message),
-    "Attachments": members(agentcore.Attachment) - {"to_dict"},
-    "Tools": fields(agentcore.Tool) - {"is_async"},
-    "The tool's context": members(agentcore.ToolContext),
-    "Toolsets": members(agentcore.Toolset),
-    "Embedders": members(agentcore.Embedder),
-    "Observers": fields(agentcore.Invocation),
-    "The registry": {name for name in vars(agentcore.Registry()) if name[0] != "_"} | members(agentcore.Kind),
-}
-
-
 @pytest.mark.parametrize("heading", ROWS)
 def test_each_has_a_row_in_its_table(heading):
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", section(heading), re.M))
     assert ROWS[heading] and ROWS[heading] - names_in(first_cells) == set()
 
 
-def test_every_other_public_name_is_mentioned():
-    others = members(agentcore.Model, agentcore.ModelError, agentcore.Tool, agentcore.Registry)
-    others |= fields(agentcore.ToolCall, agentcore.ToolProgress, agentcore.PluginReport)
-    assert {*CONTRACT, *others} - names_in(PROSE) == set()
+def test_every_public_name_is_mentioned():
+    assert set(CONTRACT) - names_in(PROSE) == set()
+
+
+def test_each_field_has_a_docstring_unless_it_is_the_only_one():
+    source = griffe.load("agentcore._contract", search_paths=[CHECKOUT / "agentcore-core/src"]).package
+    fields = [
+        source.modules_collection[f"{value.__module__}.{name}.{field.name}"]
+        for name, value in CONTRACT.items()
+        if dataclasses.is_dataclass(value) and len(dataclasses.fields(value)) > 1
+        for field in dataclasses.fields(value)
+        if not field.name.startswith("_")
+    ]
+    assert fields and [field.path for field in fields if not field.docstring] == []
 
 
 def test_it_gives_the_version():

@@ -23,7 +23,9 @@ class Prices:
     """What a million tokens cost. Listed prices are in US dollars, so type dollars if a turn has both."""
 
     input: float
+    """The price of the tokens that the model reads."""
     output: float
+    """The price of the tokens that the model writes."""
     cached: float | None = None
     """The price of cached input. By default, as much as other input."""
     cache_write: float | None = None
