@@ -1,4 +1,4 @@
-// The digests that chain a journal's records. docs/journal.md says what each covers.
+// The digests that chain a journal's records. agentcore/_journal/__init__.py says what each covers.
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>

@@ -8,7 +8,8 @@ target_link_libraries(kernel_tests PRIVATE agentcore::kernel Threads::Threads)
 set_target_properties(kernel_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # Older sanitizer runtimes can't start where Linux randomizes more than 28 address bits. `setarch -R` turns
-# that off for one process. Some containers forbid it, so try it first.
+# that off for one process. Some containers forbid it, so try it first. If ThreadSanitizer then reports
+# an unexpected memory mapping, set the sysctl vm.mmap_rnd_bits to 28.
 if(AGENTCORE_SANITIZE)
   execute_process(COMMAND setarch -R true RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
   if(status EQUAL 0)

@@ -44,6 +44,8 @@ class UntrackedValue(BaseChannel):
     """Marks a key that is never saved, and so lasts until the run ends or pauses.
 
     It can hold what no checkpoint can, as in `Annotated[Connection, UntrackedValue]`.
+
+    A graph that has such a key cannot run on workers.
     """
 
     lifetime = "run"

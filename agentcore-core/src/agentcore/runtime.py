@@ -189,6 +189,13 @@ class Runtime(Generic[ContextT]):
     def effect(self, key: str, function: Callable[[], T], *, safe_to_repeat: bool = False) -> T:
         """Call a function once, however often the node is retried or resumed.
 
+        An effect is known by its task, its key, and how often this attempt has used that key. So coroutines
+        of one node need distinct keys. Retries, resumes and edits of the newest checkpoint keep its identity,
+        and a fork does not. Without a checkpointer, it is remembered only for the run's retries.
+
+        If the function raises, the node gets that exception. If your code has found out that a request which
+        timed out did fail, raise outside the `except` block, or the outcome counts as unknown.
+
         Args:
             key: Names the effect within the node.
             function: Does the work. It can pass `idempotency_key` on to the service that it calls.

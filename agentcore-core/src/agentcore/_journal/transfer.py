@@ -1,4 +1,11 @@
-"""Moves a thread between checkpointers, in a file of JSON Lines: a header, and then each record."""
+"""Moves a thread between checkpointers, in a file of JSON Lines: a header, and then each record.
+
+This is format 1. The file is written in ASCII, and also read as UTF-8 or UTF-16, with a BOM, blank lines or
+any line ending. The first line has `format` ("agentcore-thread"), `version`, `journal` (the records' format,
+1 or 2), `thread`, `status`, `metadata`, `microseconds`, `records` (their number), `head` and `seal`. The seal
+is the SHA-256 of the line's other fields, as `json.dumps(fields, sort_keys=True)` writes them. Every other
+line has a record's fields, with `body` in Base64 and the digests in hex.
+"""
 
 from __future__ import annotations
 

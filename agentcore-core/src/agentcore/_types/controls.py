@@ -48,6 +48,9 @@ class Command(Generic[N]):
 
     Annotate a node's return as `Command[Literal["a", "b"]]` to have its targets checked and drawn.
 
+    With `wait=True`, the update is saved and the run pauses. Without a checkpointer, the graph keeps its last
+    1,000 such runs in memory, and `invoke(None)` resumes the latest.
+
     ```python
     def review(state) -> Command[Literal["pay", "__end__"]]:
         is_approved = interrupt("Pay this invoice?")

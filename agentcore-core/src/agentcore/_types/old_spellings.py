@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NoReturn
 
-USE_THE_PLUGIN = "To run a LangGraph program unchanged, use agentcore-langgraph: see docs/migration.md."
+USE_THE_PLUGIN = (
+    "To run a LangGraph program unchanged, use agentcore-langgraph: see docs/recipes/move-from-langgraph.md."
+)
 
 _KEYWORDS = {
     "config_schema": "context_schema",

@@ -12,7 +12,22 @@ if TYPE_CHECKING:
 
 
 class GraphRuntime(ABC):
-    """Has a graph's tasks done by workers. Its methods block, and may be called from any OS thread."""
+    """Has a graph's tasks done by workers. Its methods block, and may be called from any OS thread.
+
+    A run on workers differs from one in a single process in these ways:
+
+    - Every step is saved, whatever the `durability`. Nodes run as under `ainvoke`, and when a task fails, the
+      step's other tasks still finish.
+    - A lost worker's task starts its attempts afresh.
+    - Of two tasks that use one subgraph session at once, the later fails with ThreadBusyError.
+    - The caller gets WorkerError for an exception whose class it lacks. It also does if it loses the thread's
+      lock and misses the run's end, and `get_state` then has the outcome.
+    - A call's `observers` see only the run. An agent's own observers see its work, on the workers.
+    - An answer at an older checkpoint is refused. Give it through `graph.with_runtime(None)`.
+    - A Runner's stop waits for the workers, and its job goes on if the Runner dies. While the runtime is out
+      of reach, `start` and `schedule` raise WorkerError and store nothing. If a graph's Runner has a
+      `context_for`, give the workers that Runner.
+    """
 
     @abstractmethod
     def submit(self, job: Job) -> None:

@@ -68,6 +68,15 @@ class BaseCheckpointSaver(Storage, Closing):
     """Keeps threads' journals, for sync and async graphs alike.
 
     A subclass implements the methods that store and fetch records, and gets those below.
+
+    Those methods are `append_records`, `replace_records`, `last_record`, `scan_records` and `read_records`
+    for the records; `put_thread`, `get_thread` and `find_threads` for the index; and `try_lock` and `unlock`.
+    Check the result with `agentcore.testing`'s `CheckpointerSuite`.
+
+    Async runs call them on OS threads, up to 32 at a time. To serve many runs with one query, also implement
+    `read_heads`, `lock_heads`, `commit_together`, `unlock_all` and `scan_together`. Raise LockLostError from
+    a write if the lock was lost with a connection, and DatabaseLockedError when a wait for another program's
+    lock has run out.
     """
 
     _keeps_usage = True
@@ -78,7 +87,10 @@ class BaseCheckpointSaver(Storage, Closing):
         return cls
 
     def close(self) -> None:
-        """Wait for the writes that cancelled async runs have left queued. Call it first, if you extend it."""
+        """Wait for the writes that cancelled async runs have left queued. Call it first, if you extend it.
+
+        Those writes may say that a payment was made, so it waits up to a minute for a locked database.
+        """
         wait_for_releases(self)
 
     def get_tuple(self, config: Config) -> CheckpointTuple | None:
@@ -115,7 +127,11 @@ class BaseCheckpointSaver(Storage, Closing):
     def list_threads(
         self, *, status: str | None = None, metadata: Mapping[str, Scalar] | None = None
     ) -> Iterator[ThreadInfo]:
-        """`find_threads` without inboxes or usage logs. A "running" one that no run holds is "crashed"."""
+        """`find_threads` without inboxes or usage logs. A "running" one that no run holds is "crashed".
+
+        A chat's metadata has its user under "agentcore.user", and its agent under "agentcore.agent". On
+        Windows, or without `is_locked`, a crashed thread stays "running".
+        """
         found = self.find_threads(status="running" if status == "crashed" else status, metadata=metadata)
         threads = (each for each in found if not (thread_of_inbox(each.id) or is_usage_log(each.id)))
         infos = (_overview.with_true_status(self, info) for info in threads)
@@ -131,7 +147,11 @@ class BaseCheckpointSaver(Storage, Closing):
         return read_checkpoints(self, thread, self._namespaces(thread, None))
 
     def read_effects(self, thread_id: str) -> builtins.list[RecordedEffect]:
-        """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded."""
+        """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded.
+
+        One that is safe to repeat is recorded only when it ends. While a run holds the thread, every effect
+        without an end is "running", and not "unknown".
+        """
         return read_effects(self, str(thread_id))
 
     def read_model_calls(self, thread_id: str) -> builtins.list[RecordedModelCall]:
@@ -180,6 +200,9 @@ class BaseCheckpointSaver(Storage, Closing):
 
         Nothing runs. When the thread is continued with None, the effect gives `result` if it was `done`, and
         otherwise runs again. Raises ResumeError if it is not unknown, and ThreadBusyError during a run.
+
+        It reaches the effects of the unfinished step. For a call that a chat has moved past, use
+        `ChatAgent.reconcile`.
         """
         if not done and result is not None:
             raise ValueError("An effect that was not done has no result. Leave it out, or pass done=True.")
@@ -223,6 +246,11 @@ class BaseCheckpointSaver(Storage, Closing):
 
         Returns, by thread id, None if it was taken and otherwise why not. Import the states' classes first.
         `metadata` names the entries to keep, besides those of `configurable` that a run would save.
+
+        The file is only read, nothing is unpickled, and LangGraph need not be installed. A thread that is
+        here already is never overwritten. Pickled or encrypted values, a `DeltaChannel` and pydantic 1 models
+        cannot be taken: read such a thread with LangGraph's `get_state`, and write it with `update_state`.
+        LangGraph stores tuples as lists, and they stay lists.
         """
         from agentcore.checkpoint._langgraph import import_langgraph
 
@@ -231,7 +259,13 @@ class BaseCheckpointSaver(Storage, Closing):
         return import_langgraph(self, os.path.expanduser(path), threads, kept_keys)
 
     def prune_thread(self, thread_id: str) -> int:
-        """Drop a thread's history, and return how many records went. It can go on, and no effect repeats."""
+        """Drop a thread's history, and return how many records went. It can go on, and no effect repeats.
+
+        It keeps the newest checkpoint with its step, unfinished and persistent subgraphs, the results of
+        `once_per` actions, and the sums of the model calls. Heads older than the last can no longer be
+        verified. If the newest checkpoint is an edit, continue with None before you answer a question. A
+        state of 900 MB or more cannot be pruned.
+        """
         from agentcore._journal.pruning import prune
 
         self.verify(thread_id)  # The new chain would hide damage to the old one.
@@ -288,6 +322,9 @@ class BaseCheckpointSaver(Storage, Closing):
 
         Returns False, and changes nothing, if the thread has one under this key. A key has the form
         PACKAGE/VERSION/NAME, as in "shop/1/stop", and any other raises ValueError.
+
+        The record is no part of the journal, so a node should read it inside an effect. Exporting, pruning
+        and deleting the thread all leave it out, so keep nothing personal in it.
         """
         return _side_records.add(self, str(thread_id), key, body)
 

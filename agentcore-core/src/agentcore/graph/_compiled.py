@@ -125,6 +125,10 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
     ) -> Any:
         """Run until the graph ends or pauses, and return its state.
 
+        If the thread's last run is unfinished, an equal input continues it. To start over instead, first call
+        `update_state(config, None, as_node=END)`. A breakpoint is passed only once the thread has paused
+        there.
+
         Args:
             input: The first update of the state. None, or a Command, continues the thread in `config`.
             config: The call's settings, such as `{"configurable": {"thread_id": "1"}}`.
@@ -182,6 +186,11 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
         It takes and raises what `invoke` does. `stream_mode` chooses the chunks, and a list of modes gives
         `(mode, chunk)`. No step starts before the consumer asks for more.
+
+        A chunk of the mode "events" has `sequence`, `run_id`, `graph_name`, `node_name`, `node_kind`,
+        `result`, `checkpoint_id`, `ts_start_ns`, `ts_end_ns`, `duration_ns`, `patch_count`, `session_id`,
+        `session_revision` and `namespaces`. One of "tools" has a `tool_call_id`, and an `event`:
+        "tool-started", "tool-output-delta", "tool-finished" or "tool-error".
         """
         driver = GraphCall(self, input, config, options, is_invoke=False).open()
         yield from driver.follow()
@@ -234,7 +243,13 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
     def invoke_with_metadata(
         self, input: Any = NO_INPUT, config: Config | None = None, **options: Unpack[RunOptions[ContextT]]
     ) -> dict[str, Any]:
-        """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`."""
+        """`invoke`, returning `{state, trace, intelligence, summary, proof}`. The trace is of `events`.
+
+        The summary has `status` ("completed" or "paused"), `steps_executed`, `run_id`, `checkpoint_id` and
+        `interrupts`. The proof has the SHA-256 digests `snapshot_digest`, `trace_digest` and
+        `combined_digest`, which are None if a value cannot be stored. `include_subgraphs=False` leaves
+        subgraphs out of the trace.
+        """
         call = GraphCall(self, input, config, details.traced(options), is_invoke=False)
         return details.collect(call.open())
 
@@ -340,6 +355,9 @@ class CompiledStateGraph(AsRunnable, Generic[StateT, ContextT, InputT, OutputT])
 
         Effects give their recorded results, and nothing is saved. What nodes do outside effects does happen
         again, so they get no store unless one is passed.
+
+        Pass the `context` and the `configurable` entries that the run had. For an agent's graph, a changed
+        prompt, model, setting or set of tools is a departure too.
         """
         return wait_for(self.areplay(config, context=context, store=store))
 

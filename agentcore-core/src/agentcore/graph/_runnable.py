@@ -73,14 +73,22 @@ class AsRunnable(Executable):
         return _runnable_class("|").__ror__(self, preceding)
 
     def with_retry(self, **policy: Any) -> Any:
-        """langchain-core's `Runnable.with_retry`. Each try continues the last, so no effect is repeated."""
+        """langchain-core's `Runnable.with_retry`. Each try continues the last, so no effect is repeated.
+
+        A graph with neither a thread nor a calling node is not tried again once it has begun an effect. Like
+        any chain, the result has a `recursion_limit` of 25 unless the call's config gives another.
+        """
         _runnable_class("with_retry")
         from agentcore.graph._retrying import with_retry
 
         return with_retry(self, **policy)
 
     def with_fallbacks(self, fallbacks: Sequence[Any], **details: Any) -> Any:
-        """langchain-core's `Runnable.with_fallbacks`. At an effect of unknown outcome, it pauses instead."""
+        """langchain-core's `Runnable.with_fallbacks`. At an effect of unknown outcome, it pauses instead.
+
+        Outside a node, a fallback on the same thread continues the failed run. So give a fallback that has
+        other nodes a checkpointer of its own.
+        """
         _runnable_class("with_fallbacks")
         from agentcore.graph._retrying import with_fallbacks
 

@@ -118,6 +118,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         A function gets the state, and `config`, `runtime`, `writer` and `store` if it names them. It returns
         a dict of updates, a `Command` or None.
 
+        A returned key that the state lacks is dropped with a warning. Return only the keys that change. A run
+        does no work for a large `str`, `bytes` or list of messages that it leaves alone.
+
         ```python
         def look_up(state):
             return {"status": f"Order {state['order']} has shipped."}
@@ -215,6 +218,15 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
     def add_join(self, name: str, action: Any = None, *, merge: Mapping[str, str] | None = None) -> Self:
         """Add a node that runs once, after all of the branches that lead to it.
 
+        Branches are found through edges, path maps and `destinations`, so give those to any router or Command
+        inside one. They commit at each step, and so see each other's earlier writes. The strategies are:
+
+        - "require_equal" and "require_single_writer", which raise InvalidUpdateError at the join if they are
+          not met;
+        - "first_writer_wins" and "last_writer_wins", by the order in which the branches were added;
+        - "sum_int64", "max_int64", "min_int64", "logical_or", "logical_and", "concat_sequence" and
+          "merge_messages", which fold each write into the value from before the fan-out.
+
         ```python
         builder = StateGraph(dict).add_fanout("split").add_join("total", merge={"cost": "sum_int64"})
         builder.add_node("flight", lambda state: {"cost": 300})
@@ -253,6 +265,9 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         """Add a graph as a node, and say which keys pass in and out of it.
 
         To share all of the keys that the two graphs have in common, use `add_node`.
+
+        A session belongs to one node and one thread, and survives a restart if the graph has a checkpointer.
+        A call without a thread has sessions for that run only.
 
         Args:
             name: The node's name.
@@ -325,6 +340,7 @@ class StateGraph(LooselyGeneric, Generic[StateT, ContextT, InputT, OutputT]):
         Args:
             source: The node after which the router runs, or START.
             path: The router: a function of the state that returns a node, END, a Send, or a list of those.
+                It sees the writes of `source`, and not those of other nodes in that step.
             path_map: The node for each of the router's answers, or a list of the nodes that it may name.
                 By default they come from a `Literal` return type.
 

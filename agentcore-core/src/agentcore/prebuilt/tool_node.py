@@ -54,6 +54,15 @@ class ToolNode(Runnable):
     Each call is an effect: once it has finished, no retry or resume repeats it. A call to a
     `sequential` tool runs alone, after the calls before it.
 
+    A langchain-core tool declares "safe_to_repeat", "sequential", "approve", "approval_expires", "binds" and
+    "once_per" in its `metadata`. One that only calls a graph can add "runs_agent", and that graph then goes
+    on from its last step after a crash. A tool may return a Command, whose update must hold the call's tool
+    message.
+
+    `handle_tool_errors` never covers a pause or an unknown outcome, and a wrapper can neither repeat nor hide
+    such a call. If a tool has the tag "nostream", only the wrapper's version of its result is stored. A
+    toolset is opened for each run of the node, unless you hold it open with `with toolset:`.
+
     Example:
         builder.add_node("tools", ToolNode([look_up, refund]))
         builder.add_conditional_edges("model", tools_condition).add_edge("tools", "model")

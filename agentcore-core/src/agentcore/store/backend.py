@@ -2,6 +2,8 @@
 
 Subclass `RowStore`, or `ExpiringStore` for a time to live, and implement its abstract methods. Their names
 start with an underscore as they are not for a store's users; they are as stable as any public name.
+
+If your database can rule rows out of a search, also override `_candidates`.
 """
 
 from agentcore.store._expiry import AwaitedUpkeep, ExpiringStore

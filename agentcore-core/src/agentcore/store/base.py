@@ -50,7 +50,7 @@ class IndexConfig(TypedDict, total=False):
     dims: int
     """The vectors' length, for stores that must know it in advance."""
     fields: list[str] | None
-    """The paths of the parts to embed. By default the whole value is one text."""
+    """The paths to embed, such as `title`, `by.name` or `parts[*].text`. By default it is the whole value."""
 
 
 class TTLConfig(TypedDict, total=False):
@@ -95,7 +95,11 @@ class BaseStore(ABC):
 
     @abstractmethod
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        """Carry out the operations, and return a result for each, in their order."""
+        """Carry out the operations, and return a result for each, in their order.
+
+        In AgentCore's own stores, the reads see the store as it was before the batch, and the writes apply
+        together or not at all.
+        """
 
     def get(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
         """Return an item, or None if there is none.
@@ -154,6 +158,10 @@ class BaseStore(ABC):
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
         """Return the items under a prefix that pass a filter.
+
+        A filter reaches inside a value with `{"by.name": "Ada"}`, and a missing field counts as None. An
+        item's `score` is the best cosine similarity of its fields, or None if it has no vectors. Without an
+        index, the query is ignored.
 
         Args:
             namespace_prefix: The first labels of their namespaces. `()` searches the whole store.

@@ -5,14 +5,14 @@ _OWN_ENCODING = (
     "call agentcore.checkpoint.serde.register_type. To encrypt threads, encrypt the database."
 )
 STREAM_MODES = 'Stream with stream_mode=, or with astream_events(version="v2").'
-_CHECKPOINTS = "Read threads with graph.get_state. To write a checkpointer, see docs/journal.md."
+_CHECKPOINTS = "Read threads with graph.get_state. To write a checkpointer, subclass BaseCheckpointSaver."
 _CHANNELS = "Annotate the key with a reducer or with EphemeralValue, and join with add_edge([a, b], c)."
 _GRAPHS = "Build the graph with StateGraph or entrypoint."
 _CUSTOM_STREAM = 'Send data with get_stream_writer(), and read it with stream_mode="custom".'
 _RUNS = "To stop a run between steps, use agentcore.runs.Runner. Pass the user in context=."
 _STORES = "Use InMemoryStore, SqliteStore or PostgresStore, or subclass BaseStore."
 _TOOL_NODE = "Use ToolNode, which checks each call's arguments."
-_ELSEWHERE = "docs/migration.md lists what AgentCore has."
+_ELSEWHERE = "docs/recipes/move-from-langgraph.md lists what AgentCore has."
 
 _FOR_MODULES = {
     "cache": "Use InMemoryCache, or subclass BaseCache.",

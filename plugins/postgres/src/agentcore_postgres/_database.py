@@ -1,4 +1,12 @@
-"""Opens a schema for one of our stored formats, and words its errors."""
+"""Opens a schema for one of our stored formats, and words its errors.
+
+`agentcore_formats` has each part's version: 2 for the journal and 1 for the store. A newer one is refused
+untouched. A journal of version 1 has the same tables, and is marked 2 by the first write to it.
+
+`agentcore_records` has the journal's records, `agentcore_threads` their index, and `agentcore_items` the
+store. That table's search columns only repeat what its others hold, so release 0.1 can still share it. Names
+are UTF-8 in `bytea`, and a thread's key is the SHA-256 of its id: `WHERE thread = sha256('t1')`.
+"""
 
 from __future__ import annotations
 

@@ -90,6 +90,22 @@ class PostgresSaver(BaseCheckpointSaver):
 
     Opening makes the tables, in `schema` or else the first of the search path. A process opens at most
     `pool_size` connections for all its runs. As a context manager, it closes at the end.
+
+    Once the tables exist, a role needs only to read and write their rows. A schema that holds LangGraph's
+    tables is refused. A connection or an open sync pool also lends its role and search path, but a pool's
+    `configure` is never run. So an async or unopened pool that has one needs `schema`.
+
+    A run holds its thread with an advisory lock. If the connection is lost and another run takes the thread
+    meanwhile, the first raises JournalError and starts no more effects. A run that starts while the server is
+    down raises JournalError at once, and has done nothing.
+
+    Effects, and whatever a caller is told, are committed with `synchronous_commit` on. A crash of the server
+    can therefore lose only the latest steps of an unfinished run, which raises JournalError and can be
+    continued. That does not hold through a power cut on a server with `fsync = off`.
+
+    Through a pooler, a connection that holds a thread shows as "idle in transaction", and holds back no
+    vacuum. The pooler's keepalives decide how soon the threads of a vanished machine are freed. With
+    `pool_size`, checkpointers and stores may each use that many of its connections.
     """
 
     put_thread_flushes = True

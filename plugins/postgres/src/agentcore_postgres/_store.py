@@ -65,7 +65,12 @@ class _Changes(threading.local):
 
 
 class PostgresStore(ExpiringStore):
-    """A store in PostgreSQL. It takes what `PostgresSaver` takes, and searches list the latest put first."""
+    """A store in PostgreSQL. It takes what `PostgresSaver` takes, and searches list the latest put first.
+
+    Filters and queries run in the database, and give the same items and scores as in any store. Queries use
+    pgvector if the database had that extension when the store opened. A namespace must fit an index entry,
+    which is about 2.7 kB.
+    """
 
     def __init__(
         self,
@@ -99,7 +104,11 @@ class PostgresStore(ExpiringStore):
         return cls(conn_string, **settings)
 
     def setup(self) -> None:
-        """Let the database search the items that release 0.1 has written. It is safe to call at any time."""
+        """Let the database search the items that release 0.1 has written. It is safe to call at any time.
+
+        Call it once as the table's owner, and restart the other processes. Until then, Python filters and
+        ranks those items.
+        """
         self._item_search.upgrade()
 
     def close(self) -> None:

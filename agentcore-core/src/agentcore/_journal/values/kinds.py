@@ -81,6 +81,14 @@ def register_type(
 
     `dump` gives storable data, and `load` turns that back. A dataclass, named tuple, enum or pydantic
     model needs neither. `name` is what is stored, "module:Class" by default; `aliases` are earlier ones.
+
+    Loading a class that needs no `load` runs neither its constructor nor its validators. A class that is
+    defined in a function is found once that function has run. Until then its objects are stand-ins, which
+    have the same fields and save back unchanged.
+
+    Lists and dicts may nest 200 deep, and other values 50. Two references to one object come back as two
+    objects. An exception that holds something unstorable keeps its text and its plain attributes. A
+    `SecretStr` and a NumPy array of objects are refused.
     """
     name = name or class_name(cls)
     if dump is not None and load is not None:

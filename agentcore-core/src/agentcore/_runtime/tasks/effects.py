@@ -2,6 +2,11 @@
 
 The intent is recorded before, and the result after. So an effect that has only an intent was cut off: its
 outcome is unknown, and the run pauses until someone says what happened.
+
+When a subgraph forks, the nodes that called it keep their own effects. If it was called inside a finished
+effect, that effect runs again only if it is safe to repeat, is an agent, or has paused before. Otherwise the
+fork raises ResumeError. So does an unsafe `@task` or named tool that is called with other arguments than were
+recorded.
 """
 
 from __future__ import annotations

@@ -34,6 +34,8 @@ def interrupt(value: Any, *, response_schema: Any = None, ask_if_changed: bool =
 
     With `ask_if_changed`, an answer holds only for the `value` that was shown. If the node now has another,
     the run pauses again under a new id, though an answer stays for the effects that have acted on it.
+
+    If the node fails after an answer on which no effect or task has acted, a new answer replaces it.
     """
     task = running_task("interrupt()")
     check_wanted(task)

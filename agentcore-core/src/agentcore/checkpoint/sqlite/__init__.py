@@ -85,6 +85,10 @@ _ENTRY_COLUMNS = 6
 class SqliteSaver(BaseCheckpointSaver):
     """A checkpointer on a SQLite file. As a context manager, it closes at the end.
 
+    The file must be on a local disk, and gets a file `PATH-lock` beside it. To share it with tables of your
+    own, pass a connection. If a reader such as a backup keeps deleted rows from being overwritten, that is
+    finished in the background, and closing before then warns.
+
     ```python
     graph = builder.compile(checkpointer=SqliteSaver("chats.db"))
     ```

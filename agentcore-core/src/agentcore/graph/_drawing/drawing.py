@@ -23,7 +23,11 @@ def draw(graph: Any, xray: bool | int = False) -> Drawing:
 
 
 class Drawing:
-    """A graph's shape, as data and as pictures. Nothing here uses the network."""
+    """A graph's shape, as data and as pictures. Nothing here uses the network.
+
+    Routers' and Commands' edges are dashed. A router that declares no targets is drawn to END and to the
+    nodes that nothing else leads to. In a subgraph, a node's id is "outer:inner".
+    """
 
     def __init__(self, _outline: Outline, _name: str) -> None:
         flat = _outline.flattened()
@@ -140,6 +144,8 @@ class Drawing:
 
         LangGraph's other arguments style Mermaid or reach its web service. Neither is used here, so they
         change nothing.
+
+        The extra has a font for Latin, Greek, Cyrillic and Devanagari. Other scripts need one on the machine.
 
         Args:
             output_file_path: A file to save it in, as well.
