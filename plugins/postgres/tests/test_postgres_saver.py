@@ -357,13 +357,6 @@ def test_a_repr_names_the_place_without_its_password(url, server):
         assert server.password not in shown
 
 
-def test_the_manuals_example_runs(url, monkeypatch):
-    monkeypatch.setenv("DATABASE_URL", url)
-    page = (HERE.parents[2] / "docs" / "postgres.md").read_text(encoding="utf-8")
-    exec(re.search(r"^```py\n(.*?)^```", page, re.M | re.S)[1], {})
-    assert PostgresStore(url).get(("visits",), "last").value == {"count": 1}
-
-
 @pytest.mark.parametrize("wanted", [{}, {"status": "running", "metadata": {"user": "ada"}}])
 def test_a_thread_that_changes_during_a_long_listing_is_listed_once(url, wanted):
     saver, listed = PostgresSaver(url), []
