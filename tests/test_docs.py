@@ -23,8 +23,9 @@ PACKAGE_PAGES = sorted(
 
 def has_examples(page):
     # These pages' blocks are files, which test_plugin_tutorial.py and the LangGraph plugin's tests run.
-    is_tutorial = page.name in ("plugins.md", "migration.md", "write-a-plugin.md", "move-from-langgraph.md")
-    return "```python" in page.read_text(encoding="utf-8") and not is_tutorial
+    is_tutorial = page.name in ("plugins.md", "write-a-plugin.md", "move-from-langgraph.md")
+    needs_servers = page.name == "several-machines.md"  # test_several_machines_page.py runs it.
+    return "```python" in page.read_text(encoding="utf-8") and not (is_tutorial or needs_servers)
 
 
 def path_of(page):
@@ -61,7 +62,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_cpp_quickstart_shows_the_output_that_ctest_expects():
-    page = (CHECKOUT / "docs/quickstart-cpp.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs/reference/cpp.md").read_text(encoding="utf-8")
     shown = re.search(r"```text\n(.*?)```", page, re.S)[1].replace("\n", r"\n")
     assert f'STREQUAL "{shown}"' in (CHECKOUT / "native/tests/example.cmake").read_text(encoding="utf-8")
 
@@ -89,7 +90,7 @@ def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_else
 
     assert 'href="packages/openai.html"' in site["index.html"]
     assert "The first release" in site["changelog.html"]
-    assert "Clerk" in site["quickstart-cpp.html"]
+    assert "Clerk" in site["reference/cpp.html"]
     assert (
         re.findall(r'<(?:script|link|img)\b[^>]*\b(?:src|href)="(?:\w+:)?//[^"]*', "".join(site.values()))
         == []

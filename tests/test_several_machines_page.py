@@ -34,7 +34,9 @@ def test_the_recipe_runs(run_page, postgres_url, temporal_address, monkeypatch):
         }
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
-        worker = stack.enter_context(subprocess.Popen([Path(sys.executable).with_name("agentcore"), *arguments]))
+        worker = stack.enter_context(
+            subprocess.Popen([Path(sys.executable).with_name("agentcore"), *arguments])
+        )
         stack.callback(worker.kill)
 
         page = run_page(PAGE)

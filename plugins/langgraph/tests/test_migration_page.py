@@ -34,7 +34,9 @@ with SqliteSaver.from_conn_string("threads.db") as saver:
 @pytest.mark.processes
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="langchain needs Python 3.11")
 def test_the_pages_program_runs_and_recovers(tmp_path):
-    blocks = re.findall(r'^```python title="app.py"\n(.*?)^```', PAGE.read_text(encoding="utf-8"), re.M | re.S)
+    blocks = re.findall(
+        r'^```python title="app.py"\n(.*?)^```', PAGE.read_text(encoding="utf-8"), re.M | re.S
+    )
     (tmp_path / "app.py").write_text("\n".join([*blocks, LOSE_A_PAYMENT]))
     refund = ToolCall(id="1", name="refund", args={"order": 17})
     model = MockModel([refund, "It is refunded.", ToolCall(id="2", name="pay", args={}), "It is paid."])

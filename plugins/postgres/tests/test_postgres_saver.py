@@ -1,5 +1,4 @@
 import gc
-import re
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal

@@ -4,9 +4,8 @@ Calls of one function share a lane. Below the process's cap every call starts at
 waits in its lane, but only if that lane has its reserve of OS threads already. So a slow function holds up
 no other. A call that is made inside another is in a deeper lane, and never waits behind its own callers.
 
-The cap is 1,024, or the `max_concurrency` of an open run if that is higher, and a lane's reserve is 32. A
-call that is cancelled while it waits is never made. The wait counts towards a node's or a step's timeout, but
-not towards a tool's. If the system refuses an OS thread, the process makes do with fewer for ten seconds.
+An open run with a higher `max_concurrency` raises the cap to that. A call that is cancelled while it waits is
+never made. The wait counts towards a node's or a step's timeout, but not towards a tool's.
 """
 
 from __future__ import annotations

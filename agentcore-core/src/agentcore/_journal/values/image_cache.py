@@ -1,8 +1,4 @@
-"""The images where recent runs ended, so that a thread's next turn replays and decodes nothing.
-
-A checkpointer keeps 32 MB of states under 1 MB, and 256 MB of larger ones, counted as stored. With their
-decoded values, they take about twice that.
-"""
+"""The images where recent runs ended, so that a thread's next turn replays and decodes nothing."""
 
 from __future__ import annotations
 
