@@ -201,6 +201,34 @@ def browse(chromium, shop):
 
 
 @pytest.fixture
+def broken_words():
+    """Lists the short words that a page splits over two lines, or pushes out of a narrow or a wide window."""
+    script = """() => {
+        const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+        const found = [];
+        while (texts.nextNode()) {
+            for (const { 0: word, index } of texts.currentNode.data.matchAll(/\\b[a-z]{2,12}\\b/gi)) {
+                const range = new Range();
+                range.setStart(texts.currentNode, index);
+                range.setEnd(texts.currentNode, index + word.length);
+                const boxes = range.getClientRects();
+                if (boxes.length > 1 || boxes[0]?.right > innerWidth) found.push(word);
+            }
+        }
+        return found;
+    }"""
+
+    def broken_words(page):
+        found = []
+        for width in (390, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            found += page.evaluate(script)
+        return found
+
+    return broken_words
+
+
+@pytest.fixture
 def picture():
     """With AGENTCORE_SCREENSHOTS=FOLDER, saves pictures of a page there: narrow and wide, dark and light."""
     folder = os.environ.get("AGENTCORE_SCREENSHOTS")

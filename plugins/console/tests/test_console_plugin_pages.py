@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentcore import AgentCoreError, Registry, SpecError, default_registry, tool
+from agentcore import AgentCoreError, Registry, SpecError
 
 
 def registry_with(**factories):
@@ -68,34 +68,3 @@ def test_a_broken_plugin_breaks_only_its_own_page(console):
     assert visitor.get("/").status_code == 200
     with pytest.raises(SpecError, match="Did you mean 'shop'"):
         console(registry=registry, pages=["shopp:"])
-
-
-def test_governance_adds_its_pages_and_a_review_is_decided_there(console, tmp_path, monkeypatch):
-    governance = pytest.importorskip("agentcore_governance")
-
-    @tool
-    def refund(order: int) -> str:
-        return "Refunded."
-
-    with governance.ControlPlane(str(tmp_path / "plane.db")) as plane:
-        admin = plane.client("acme", plane.admin_token("acme"))
-        admin.register_capability("payments", {"refund": governance.Operation.of(refund)})
-        admin.approve_capability("payments")
-        admin.set_policy("refunds", "allow", "payments/refund")
-        admin.set_identity("bot", ["requester"])
-        admin.set_identity("ada", ["admin", "reviewer"])
-        action = governance.Action(capability_id="payments", operation="refund", input={"order": 17})
-        review = plane.client("acme", admin.issue_token("bot").secret).request_review(action, "k")
-        (token := tmp_path / "token").touch(0o600)
-        token.write_text(admin.issue_token("ada").secret)
-        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TENANT", "acme")
-        monkeypatch.setenv("AGENTCORE_GOVERNANCE_TOKEN_FILE", str(token))
-        visitor = console(registry=default_registry, pages=[f"governance:{tmp_path / 'plane.db'}"])
-        path = "/pages/governance/reviews"
-
-        assert "Capabilities Reviews Workloads Audit" in visitor.read("/")
-        assert "payments approved refund" in visitor.read("/pages/governance/capabilities")
-        [form] = visitor.forms(path, path, id=review.id)
-        assert "The review is approved." in visitor.submit(path, form, action="approve")
-        assert review.id in visitor.read("/pages/governance/workloads")
-        assert "ada review approved" in visitor.read("/pages/governance/audit")

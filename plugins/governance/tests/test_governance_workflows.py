@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -12,6 +13,8 @@ from agentcore import (
     ChatAgent,
     Command,
     FromContext,
+    Message,
+    OutcomeUnknownError,
     StateGraph,
     ToolCall,
     ToolError,
@@ -19,6 +22,9 @@ from agentcore import (
 )
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.errors import ResumeError
+from agentcore.graph import MessagesState
+from agentcore.prebuilt import ToolNode, create_react_agent
+from agentcore.runs import Runner
 from agentcore.testing import MockModel
 from agentcore_governance import Operation, ReviewPendingError, Worker, build_action_graph, govern
 
@@ -169,6 +175,87 @@ def test_a_call_that_the_application_rejects_does_not_run_though_reviewed(shop, 
     shop.approve()
 
     assert "withdrawn. Not now." in agent.reject(approval, "Not now.").text and shop.paid == []
+
+
+@pytest.mark.parametrize(
+    ("held_by", "told"),
+    [
+        ("the agent", "not approved, and did not run"),
+        ("an inner agent", "where it had a question"),
+        ("a script", "at a call that was not approved"),
+    ],
+)
+def test_a_new_message_withdraws_the_review_of_an_escalated_call(shop, held_by, told):
+    tools = [govern(shop.tool, shop.agent, "payments")]
+    call = ToolCall(id="1", name="refund", args={"order": 17})
+    if held_by == "an inner agent":
+        tools = [ChatAgent(MockModel([call]), tools=tools, name="clerk").as_tool()]
+        call = ToolCall(id="2", name="clerk", args={"request": "Refund"})
+    elif held_by == "a script":
+        pytest.importorskip("pydantic_monty")
+        tools = [import_module("agentcore_code").code_mode(tools)]
+        call = ToolCall(id="2", name="run_code", args={"code": "refund(order=17)"})
+    shop.admin.set_policy("careful", "escalate")
+    agent = ChatAgent(MockModel([call, "As you wish."]), tools=tools)
+    [approval] = agent.chat("Refund", thread="t").pending
+
+    agent.chat("Never mind", thread="t")
+
+    assert shop.ada.review(approval.delegated_as).status == "withdrawn"
+    assert told in agent.history("t")[2].text and not agent.unknown("t")
+
+
+def test_a_graphs_new_input_withdraws_the_review_too(shop):
+    shop.admin.set_policy("careful", "escalate")
+    model = MockModel([ToolCall(id="1", name="refund", args={"order": 17}), "As you wish."])
+    tools = list(govern(shop.tool, shop.agent, "payments"))
+    graph = create_react_agent(model, tools, checkpointer=InMemorySaver(), name="shop")
+    with Runner(graph) as runner:
+        for text in ("Refund", "Never mind"):
+            runner.result(runner.start({"messages": [("user", text)]}, thread="t"))
+
+    assert [review.status for review in shop.ada.reviews()] == ["withdrawn"]
+    assert model.requests[-1].messages[-2].text.endswith("The call was not approved, and did not run.")
+
+
+def test_a_chat_goes_on_if_the_review_cannot_be_withdrawn_and_claims_nothing(shop, caplog):
+    shop.admin.set_policy("careful", "escalate")
+    model = MockModel([ToolCall(id="1", name="refund", args={"order": 17}), "As you wish."])
+    agent = ChatAgent(model, tools=govern(shop.tool, shop.agent, "payments"))
+    agent.chat("Refund", thread="t")
+    shop.admin.set_identity("agent", [])
+
+    assert agent.chat("Never mind", thread="t").text == "As you wish."
+    assert "did not run" not in agent.history("t")[2].text and "could not withdraw" in caplog.text
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_call_that_is_cut_off_names_the_key_that_the_provider_got_and_never_runs_again(
+    shop, tmp_path, is_async
+):
+    def die_after_paying(action, key, wait):
+        shop.agent.submit(action, key)
+        shop.worker.run_once()
+        raise OutcomeUnknownError("The answer was lost.")
+
+    shop.agent.invoke = die_after_paying
+    node = ToolNode(list(govern(shop.tool, shop.agent, "payments")))
+    builder = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools")
+    graph = builder.compile(f"sqlite:{tmp_path / 'chats.db'}")
+    config = {"configurable": {"thread_id": "t"}}
+    asked = {
+        "messages": [Message("assistant", tool_calls=[ToolCall(id="1", name="refund", args={"order": 17})])]
+    }
+    with pytest.raises(OutcomeUnknownError):
+        asyncio.run(graph.ainvoke(asked, config)) if is_async else graph.invoke(asked, config)
+
+    [effect] = graph.checkpointer.read_thread("t").unknown_effects
+    assert (effect.idempotency_key, effect.is_delegated) == (shop.contexts[0].idempotency_key, True)
+    assert [question.value for question in graph.invoke(None, config)["__interrupt__"]] == [effect]
+
+    del shop.agent.invoke
+    graph.checkpointer.reconcile("t", effect.idempotency_key, done=False)
+    assert "succeeded" in graph.invoke(None, config)["messages"][-1].text and shop.paid == [17]
 
 
 def test_a_lost_response_is_unknown_to_the_agent_too(shop, agent):

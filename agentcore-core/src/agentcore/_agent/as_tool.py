@@ -50,6 +50,7 @@ class AgentTool(AgentFunction):
         # handoffs.py reads these from the function of a tool.
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
+        self.withdrawers = group.withdrawers
         # former_names.py reads these.
         self.default_name = portable_name(group.first.name, "agent")
         self.former_default_name = Tool.mend_name(group.first.name)

@@ -17,6 +17,7 @@ from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages
 from agentcore._contract.portable_names import portable_name
 from agentcore._contract.tools import Tool
+from agentcore._runtime.tasks.delegation import Withdrawers
 
 
 class AgentGroup:
@@ -71,6 +72,16 @@ class AgentGroup:
         """The names of the fixed tools that are not safe to repeat, with those of inner agents."""
         unsafe = [tool for tool in self._fixed_tools() if not tool.safe_to_repeat]
         return sorted({name for tool in unsafe for name in (tool.name, *inner_tools(tool))})
+
+    @property
+    def withdrawers(self) -> Withdrawers:
+        """The `withdraw` of each fixed tool that has one, with those of inner agents."""
+        found: dict[str, Callable[[str], bool]] = {}
+        for tool in self._fixed_tools():
+            found |= getattr(tool.function, "withdrawers", {})
+            if tool.withdraw:
+                found[tool.name] = tool.withdraw
+        return found
 
     def inner_tools_of(self, tool_name: str) -> Sequence[str]:
         """`inner_tools` for one of the group's fixed tools, by its name."""

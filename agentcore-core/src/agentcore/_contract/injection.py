@@ -140,6 +140,13 @@ class ToolContext(WholeContext, Generic[ContextT]):
         if self._on_progress:
             self._on_progress(message, fraction)
 
+    def delegate(self, key: str) -> None:
+        """Say that another system carries this call out, at most once, and knows it by `key`.
+
+        Call it before that system hears of the call. If the call is then cut off, people are shown this key,
+        and if it is given up while it waits, its tool's `withdraw` gets it. It blocks until it is stored.
+        """
+
     def keep_result(self, key: str) -> None:
         """Have a context window keep this call and its result, until a later result takes the same key.
 

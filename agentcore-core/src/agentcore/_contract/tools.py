@@ -87,6 +87,9 @@ class Tool(Generic[FunctionT]):
     arguments. A repeat on a thread does not run and needs no approval, and gets the first result. That holds
     after the thread was compressed, forked or pruned, but only for calls that were made with this option.
     A call whose key is None always runs. If a thread serves several accounts, put the account in the key."""
+    withdraw: Callable[[str], bool] | None = field(default=None, repr=False)
+    """Takes back a call that waits when its turn is given up, as for a new message. It gets the key that the
+    call gave to `ToolContext.delegate`, and returns whether the call is sure never to happen."""
     safe_to_repeat: bool = False
     """Whether a call that was cut off may simply run again."""
     sequential: bool = False

@@ -114,6 +114,8 @@ class UnknownEffect:
     node: str
     idempotency_key: str
     """What the effect could pass on, and so what to look for at the other end."""
+    is_delegated: bool = False
+    """Whether another system carries it out, at most once. Trying it again only asks that system anew."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -136,7 +136,7 @@ def _is_about(question: Interrupt, effect: UnknownEffect) -> bool:
 def _cut_off(head: StoredCheckpoint) -> dict[UnknownEffect, EffectEntry]:
     """The effects of the head's step that have an intent and no end."""
     return {
-        UnknownEffect(entry.key, entry.node, entry.idempotency_key): entry
+        UnknownEffect(entry.key, entry.node, entry.idempotency_key, entry.is_delegated): entry
         for entry in head.latest_effects()
         if entry.status == "started"
     }

@@ -13,6 +13,7 @@ from agentcore._agent.tool_step.approvals import Approval
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._contract.messages import ToolCall
 from agentcore._journal.log.entries import EffectEntry
+from agentcore._runtime.tasks.delegation import after_withdrawal
 from agentcore._types.controls import Command, Interrupt
 from agentcore.prebuilt._replies import ReplyFormat
 from agentcore.prebuilt.tool_node import WRAPPER_EFFECT, ToolNode
@@ -33,7 +34,9 @@ def closing_updates(
     for result in wrapped:
         if updates := _updates_in(result, call, replies):
             return updates
-    tries = [each for each in effects if each.key == effect_key(call)]
+    withdraw = tool.declaration.withdraw if (tool := node._tools.get(call.name)) else None
+    withdrawers = {call.name: withdraw} if withdraw else {}
+    tries = [after_withdrawal(each, withdrawers) for each in effects if each.key == effect_key(call)]
     done = [each for each in tries if each.status == "done"]
     if done and node._is_wrapped:
         reason = UNCHECKED

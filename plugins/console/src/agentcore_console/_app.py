@@ -66,7 +66,7 @@ def create_app(
     transcript.add_to(site, agents)
     timeline.add_to(site, agents)
     decisions.add_to(site, agents)
-    plugins.add_to(site, registry, pages)
+    plugins.PluginPages(registry, pages).add_to(site)
     static = Mount("/static", StaticFiles(packages=[("agentcore_console", "static")]))
     app = Starlette(routes=[*site.routes, static], exception_handlers={404: site.not_found})
     return asgi.Guard(app, **guard)

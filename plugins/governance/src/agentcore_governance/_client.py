@@ -143,6 +143,7 @@ class Client:
     verify_audit = administration.verify_audit
     submit = requests.submit
     request_review = requests.request_review
+    workload_id = requests.workload_id
     find_review = requests.find_review
     review = requests.review
     reviews = requests.reviews

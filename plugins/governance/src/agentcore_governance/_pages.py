@@ -11,9 +11,10 @@ from functools import cache
 from typing import Any
 
 from ._client import Client
+from ._errors import GovernanceError
 from ._policies.fields import with_defaults
 from ._policies.schemas import Schema, usable_schemas
-from ._records import Action, Workload
+from ._records import Action, Identity, Workload
 
 Block = dict[str, Any]
 Fields = Mapping[str, Any]
@@ -25,6 +26,13 @@ _TONES = {
     **dict.fromkeys(("registered", "pending", "waiting", "queued", "running", "unknown"), "warn"),
     **dict.fromkeys(("revoked", "rejected", "denied", "failed"), "bad"),
 }
+_RULED_OUT = {
+    **dict.fromkeys(("queued", "running", "unknown"), ("done", "not-done")),
+    **dict.fromkeys(("denied", "withdrawn"), ("approve", "done")),
+    "failed": ("done",),
+    "succeeded": ("not-done",),
+}
+"""The buttons of a call's card that its workload's status contradicts, or must first be settled for."""
 
 
 def pages(place: str) -> dict[str, Any]:
@@ -69,12 +77,19 @@ class Capabilities(_Page):
             {"facts": {"Capability": chosen.id, "Status": _badge(chosen.status)}},
             {"title": "Contract", "table": operations, "empty": "It has no operations."},
         ]
-        if chosen.status != "revoked":
-            buttons = {"approve": "Approve"} if chosen.status == "registered" else {}
-            blocks.append(
-                {"form": [], "hidden": {"id": chosen.id}, "buttons": {**buttons, "revoke": "Revoke"}}
-            )
-        return blocks
+        if chosen.status == "revoked":
+            return blocks
+        buttons = {"approve": "Approve"} if chosen.status == "registered" else {}
+        question = (
+            f"Revoke {chosen.id} for good? Its actions stop at once, and it can never be approved again."
+        )
+        form = {
+            "form": [],
+            "hidden": {"id": chosen.id},
+            "buttons": {**buttons, "revoke": "Revoke"},
+            "confirm": {"revoke": question},
+        }
+        return [*blocks, _offer(form, self.connect().whoami(), ("reviewer", "admin"))]
 
     def act(self, form: Fields) -> str:
         client = self.connect()
@@ -115,13 +130,16 @@ class Reviews(_Page):
             "Reason": review.reason,
             "Workload": {**_link(review.id), "page": "Workloads"},
         }
+        if review.status != "pending":
+            return [_facts(facts)]
+        identity = client.whoami()
         decision = {
-            "title": f"Decide as {client.whoami().id}",
+            "title": f"Decide as {identity.id}",
             "form": [{"name": "reason", "label": "Reason"}],
             "hidden": {"id": review.id, "digest": review.action_digest},
             "buttons": {"approve": "Approve", "reject": "Reject"},
         }
-        return [_facts(facts), decision] if review.status == "pending" else [_facts(facts)]
+        return [_facts(facts), _offer(decision, identity, ("reviewer",), review.requester)]
 
     def act(self, form: Fields) -> str:
         client = self.connect()
@@ -147,17 +165,39 @@ class Workloads(_Page):
             "Idempotency key": {"code": workload.id},
             "Evidence": {"code": "\n".join(workload.evidence)},
         }
+        if workload.status != "unknown":
+            return [_facts(facts)]
         verdict = {
             "title": "Reconcile, which does not repeat the action",
             "form": [{"name": "evidence", "label": "Evidence from the provider", "required": True}],
             "hidden": {"id": workload.id},
             "buttons": {"succeeded": "It happened", "failed": "It did not happen"},
         }
-        return [_facts(facts), verdict] if workload.status == "unknown" else [_facts(facts)]
+        return [_facts(facts), _offer(verdict, client.whoami(), ("reviewer", "admin"), workload.identity)]
 
     def act(self, form: Fields) -> str:
         receipt = self.connect().reconcile(form["id"], form["action"], form.get("evidence", ""))
         return f"The workload is recorded as {receipt.status}."
+
+    def look_up(self, key: str) -> Block | None:
+        """Say how the workload of an agent's governed call stands, for that call's card in the inbox."""
+        client = self.connect()
+        try:
+            workload = client.workload(key)
+        except GovernanceError as error:
+            if error.code == "NOT_FOUND":
+                return None
+            raise
+        if workload.status != "waiting":
+            text = f"Its workload's status is {workload.status}."
+            return {"text": text, "link": {"id": key}, "rules_out": _RULED_OUT.get(workload.status, ())}
+        review = client.review(key)
+        return {
+            "text": f"Its review is {review.status}.",
+            "page": "Reviews",
+            "link": {"id": key},
+            "rules_out": ("done", "approve") if review.status == "pending" else ("done",),
+        }
 
 
 class Audit(_Page):
@@ -171,7 +211,7 @@ class Audit(_Page):
                 "Actor": each.actor,
                 "Event": each.event.replace(".", " "),
                 "Subject": _shortened(each.subject),
-                "Detail": _shortened(each.detail),
+                "Detail": _shortened(each.detail).replace(',"', ', "'),  # So that its JSON can wrap.
             }
             for each in self.connect().audit(_PAGE_SIZE, query.get("offset", 0))
         ]
@@ -197,6 +237,19 @@ def _listing(rows: list[Any], query: Fields, empty: str, urgent: str = "") -> li
         older = {**query, "offset": str(int(query.get("offset", 0)) + _PAGE_SIZE)}
         blocks.append({"text": {"text": "Older", "link": older}})
     return blocks
+
+
+def _offer(form: Block, identity: Identity, roles: tuple[str, ...], requester: str | None = None) -> Block:
+    """Return a form, or a sentence that says why the console's identity may not send it."""
+    if set(roles).isdisjoint(identity.roles):
+        return {
+            "text": f"The console acts as {identity.id}. To decide this takes the role {' or '.join(roles)}."
+        }
+    if identity.id == requester:
+        return {
+            "text": f"The console acts as {identity.id}, whose request this is. Someone else must decide."
+        }
+    return form
 
 
 def _summary(workload: Workload) -> dict[str, Any]:
@@ -245,7 +298,7 @@ def _shortened(text: str) -> str:
 
 
 def _link(id: str) -> dict[str, Any]:
-    return {"text": id, "link": {"id": id}}
+    return {"text": _shortened(id), "link": {"id": id}}
 
 
 def _badge(status: str) -> object:

@@ -101,6 +101,7 @@ class _GovernedTool:
             preview=None if self.original.preview is None else self._preview,
             binds=list(self.forward) if self.original.binds is None else self.original.binds,
             once_per=None if self.original.once_per is None else self._action_key,
+            withdraw=self._withdraw_waiting,
             safe_to_repeat=False,  # The model's next try would have another key.
             timeout=None,
         )
@@ -141,14 +142,17 @@ class _GovernedTool:
                 raise OutcomeUnknownError(str(error)) from None
             raise ToolError(str(error)) from None
         if receipt.status == "queued":
-            receipt = self._withdraw(receipt)
+            receipt = self._withdraw_queued(receipt)
         if receipt.status in ("queued", "running", "unknown", "expired"):
             raise OutcomeUnknownError(f"The workload {receipt.id} is {receipt.status}.")
         if receipt.status != "succeeded":
             raise ToolError(f"The action's status is {receipt.status}. {receipt.reason}".strip())
         return receipt.model_dump(mode="json", include={"id", "status", "evidence"})
 
-    def _withdraw(self, queued: Receipt) -> Receipt:
+    def _withdraw_waiting(self, id: str) -> bool:
+        return self.client.withdraw(id).status in ("withdrawn", "denied")
+
+    def _withdraw_queued(self, queued: Receipt) -> Receipt:
         """Take back a request that no worker has claimed in time.
 
         Left in the queue, it could run after someone has found that it did not, and has asked anew.
@@ -164,16 +168,18 @@ class _GovernedTool:
     def _request(self, action: Action, tool_context: ToolContext[Any]) -> Receipt:
         """Submit the action and wait for it. If it needs a review, pause the turn for an approval."""
         key = tool_context.idempotency_key
+        id = self.client.workload_id(key)
+        tool_context.delegate(id)
         # A resumed call starts here again, and must hear the application's answer before it submits.
         review = self.client.find_review(key)
         if review is None:
             receipt = self.client.invoke(action, key, wait=self.wait)
             if receipt.status != "waiting":
                 return receipt
-        id = review.id if review else receipt.id
         approval = Approval(
             ToolCall(id=tool_context.call_id, name=action.operation, args=action.input),
-            note=f"A reviewer must first approve the review {id}.",
+            note=f"It runs only if a reviewer has also approved the review {id}.",
+            delegated_as=id,
         )
         decision = interrupt(approval)
         if not isinstance(decision, Decision) or decision.digest != approval.digest or decision.args:

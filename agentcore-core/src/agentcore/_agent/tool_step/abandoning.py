@@ -14,6 +14,7 @@ from agentcore._agent.tool_step.set_aside import has_started, released, waiting_
 from agentcore._contract.messages import Message
 from agentcore._journal.log.entries import EffectEntry
 from agentcore._kernel import Task
+from agentcore._runtime.tasks.delegation import withdraw_waiting_calls
 
 UNCHECKED = "The tool has run, but the turn stopped before its result was checked, so that is withheld."
 STOPPED_PARTWAY = "The call was stopped partway, where it had a question. What it had done by then stands."
@@ -23,6 +24,7 @@ _INNER_CALL_NOT_APPROVED = "It was stopped at a call that was not approved, and 
 def abandon_call(branch: Task, group: AgentGroup, task_input: ToolTaskInput, reason: str) -> ChatState:
     """The update that closes the call. `reason` is for the model, if the tool has never started."""
     call = task_input["call"]
+    withdraw_waiting_calls(branch, group.withdrawers)
     last = last_execution(branch, call)
     decided = task_input.get("decided")
     has_middleware = bool(group.hooks(task_input["speaker"]).around_tool)

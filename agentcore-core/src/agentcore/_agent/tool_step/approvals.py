@@ -35,6 +35,8 @@ class Approval:
     """Whether the conversation goes on while it waits. If not, its turn is paused."""
     outer_call: ToolCall | None = None
     """The model's call whose tool has made this one, such as a script's, if the model has not."""
+    delegated_as: str = ""
+    """The key under which another system already holds the call. Its arguments can then not be changed."""
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ from agentcore._contract.errors import OutcomeUnknownError
 from agentcore._contract.tools import Tool
 from agentcore._kernel import Task
 from agentcore._runtime.observing import invocation_id
+from agentcore._runtime.tasks.delegation import was_taken_back
 from agentcore._runtime.tasks.scope import call_chain, scope_of
 
 
@@ -56,7 +57,8 @@ def has_acted(task: Task) -> bool:
     root_task = scope_of(call_chain(task)[-1]).task_activation
     beside = _parents_around(task)
     histories = list(task.run.ledger.effects.values())  # The step's other tasks add to them meanwhile.
-    intents = (history[0] for history in histories if history and history[0].status == "started")
+    kept = (history for history in histories if history and not was_taken_back(history[-1]))
+    intents = (history[0] for history in kept if history[0].status == "started")
     return any(intent.task == root_task and intent.parent not in beside for intent in intents)
 
 

@@ -167,6 +167,8 @@ class EffectEntry(NamedTuple):
     """Of a finished one: the keys and values that it gave to `runtime.write`, which are staged again too."""
     is_withheld: bool = False
     """It is done, but its result was not to be stored."""
+    is_delegated: bool = False
+    """Another system carries it out, and `idempotency_key` is the key that it has there."""
 
 
 class ActionTry(NamedTuple):

@@ -108,7 +108,8 @@ _effect = _fields(
     _text,  # action
     _writes,
     _flag,  # is_withheld
-    optional=14,
+    _flag,  # is_delegated
+    optional=15,
 )
 _checkpoint = _fields(
     _text,  # source

@@ -268,10 +268,10 @@ class Effect:
         last = self.last_entry
         if self._is_safe or last is None or not (last.status == "started" or last.is_withheld):
             return None
-        key = idempotency_key(self._branch)
-        return Interrupt(
-            UnknownEffect(self._key, self._branch.node.name, key), derive_id(key, len(self._history))
-        )
+        own_key = idempotency_key(self._branch)
+        key = last.idempotency_key if last.is_delegated else own_key
+        effect = UnknownEffect(self._key, self._branch.node.name, key, is_delegated=last.is_delegated)
+        return Interrupt(effect, derive_id(own_key, len(self._history)))
 
     def _is_done(self, function: object) -> bool:
         """Whether an earlier attempt or run has done the effect. Pauses the run if that is unknown."""
@@ -444,6 +444,8 @@ class Effect:
         if not root.run.is_open:
             raise RunCancelled
         entry = self._entry(root, status, result, staged)
+        if self._history and (last := self._history[-1]).is_delegated:
+            entry = entry._replace(idempotency_key=last.idempotency_key, is_delegated=True)
         if self._journal.log:
             holds = self._ends_task and status == "done"
             notes = [(entries.EFFECT, self._as_saved(entry))]

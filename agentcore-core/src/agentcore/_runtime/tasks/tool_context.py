@@ -8,6 +8,7 @@ from agentcore._contract.injection import ToolContext, ToolProgress
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
+from agentcore._runtime.tasks.delegation import delegate
 from agentcore._runtime.tasks.effects import idempotency_key
 from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._runtime.tasks.whole_results import read_whole
@@ -44,6 +45,9 @@ class _TaskToolContext(ToolContext[Any]):
     @property
     def is_cancelled(self) -> bool:
         return super().is_cancelled or not is_wanted(self._task)
+
+    def delegate(self, key: str) -> None:
+        delegate(self._task, key)
 
     def whole_result(self, id: str) -> str | None:
         return read_whole(self._task, id)

@@ -47,6 +47,7 @@ class Site:
         self._sessions = Sessions(token)
         self._menu: dict[str, str] = {}
         self._page_paths: set[str] = set()
+        self._shared: dict[str, Any] = {}
         self.routes = [Route("/sign-in", self._sign_in, methods=["GET", "POST"])]
         self.add_form("/sign-out", _sign_out)
 
@@ -109,6 +110,10 @@ class Site:
 
         self.routes.append(Route(path, endpoint, methods=["POST"]))
 
+    def add_to_templates(self, **values: Any) -> None:
+        """Give every template these values."""
+        self._shared.update(values)
+
     def not_found(self, request: Request, error: Exception) -> Response:
         """Starlette's handler for an address that has no route."""
         page = problem_page("The console has no page at this address.", 404, "Not found")
@@ -135,6 +140,7 @@ class Site:
             session=session,
             menu=self._menu,
             url=lambda path, /, **query: root + address(path, **query),
+            **self._shared,
             **more,
         )
         return HTMLResponse(_encoded(html), page.status, _HEADERS)

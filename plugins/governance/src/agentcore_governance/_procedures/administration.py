@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from typing import Annotated, Literal
 
@@ -214,6 +215,10 @@ def audit(store: Store, limit: PageSize = 100, offset: Count = 0) -> list[AuditE
 @procedure(*STAFF)
 def verify_audit(store: Store, head: Name | None = None) -> AuditHead:
     """Check the audit log's chain, and that it still has a `head` digest that was kept elsewhere."""
+    if head is not None:
+        head = head.lower()
+        if not re.fullmatch("[0-9a-f]{64}", head):
+            raise GovernanceError("That is not a whole digest. A head has 64 hexadecimal digits.")
     reached = AuditHead()
     has_head = head is None
     for entry in store.all(AuditEntry):

@@ -153,6 +153,12 @@ def request_review(store: Store, action: Action, key: Key) -> Review:
 
 
 @procedure("requester")
+def workload_id(store: Store, key: Key) -> str:
+    """Return the id that the caller's request with this key has or will have. Its tool gets that id."""
+    return id_for(store, key)
+
+
+@procedure("requester")
 def find_review(store: Store, key: Key) -> Review | None:
     """Return the review of the caller's request with this key, if it has one."""
     return store.get(Review, id_for(store, key))
