@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import types
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 import httpx
@@ -363,6 +363,22 @@ def run_page(tmp_path, monkeypatch):
     yield run
     for file in tmp_path.glob("*.py"):  # Another page may have a file of the same name.
         sys.modules.pop(file.stem, None)
+
+
+@pytest.fixture
+def serve_as_openai(monkeypatch):
+    """Serves a mock model over HTTP until the test ends, as the model that "openai:" specs reach."""
+    from agentcore.testing import MockServer
+
+    def serve(model):
+        server = servers.enter_context(MockServer(model, key="test-key"))
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+        monkeypatch.setenv("no_proxy", "*")
+        return model
+
+    with ExitStack() as servers:
+        yield serve
 
 
 def lack(reason):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from agentcore import ChatAgent, FromContext, ToolCall
+from agentcore import ChatAgent, FromContext, ToolCall, ToolContext
 from agentcore.testing import MockModel, ToolsetSuite
 from agentcore_http import Api, openapi_tools
 
@@ -42,9 +42,15 @@ def test_an_agent_pays_after_approval_with_the_contexts_key(server, tmp_path):
     assert not any(b"s3cret" in file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
 
 
-def test_the_readme_runs(shop, run_page, monkeypatch, capsys):
+def test_the_readme_runs(shop, run_page, monkeypatch, serve_as_openai):
     monkeypatch.setenv("SHOP_URL", shop)
-    run_page(Path(__file__).parents[1] / "README.md")
-    orders, refund = capsys.readouterr().out.splitlines()
-    assert orders == '{"customer":1,"status":["open"]}'
-    assert refund.startswith('True {"order":17,"token_length":9,"customer_id":1,"amount":3.5')
+    monkeypatch.setenv("ADAS_TOKEN", "ada-token")
+    listing = ToolCall(id="1", name="list_orders", args={"status": ["open"]})
+    model = serve_as_openai(MockModel([listing, "Order 17 is open."]))
+
+    page = run_page(Path(__file__).parents[1] / "README.md")
+
+    assert model.requests[-1].messages[-1].text == '{"customer":1,"status":["open"]}'
+    assert page.refund.needs_approval
+    refunded = page.refund.run({"order_id": 17, "amount": 3.5}, ToolContext(page.ada))
+    assert refunded.startswith('{"order":17,"token_length":9,"customer_id":1,"amount":3.5')

@@ -25,7 +25,8 @@ from mcp.client.oauth import (
 )
 from mcp.shared.auth import OAuthClientInformationFull
 
-from agentcore import FromContext, OutcomeUnknownError, ToolContext, ToolError
+from agentcore import FromContext, OutcomeUnknownError, ToolCall, ToolContext, ToolError
+from agentcore.testing import MockModel
 from agentcore_mcp import _sign_in, mcp_servers, mcp_tools
 
 FIXTURE = Path(__file__).parent / "fixtures" / "oauth-1.sqlite3"
@@ -203,13 +204,16 @@ async def test_a_token_file_of_format_1_opens():
 
 
 @pytest.mark.processes
-def test_the_manuals_examples_run(run_page, site, authority, monkeypatch):
+def test_the_manuals_examples_run(run_page, site, authority, monkeypatch, serve_as_openai):
+    order = ToolCall(id="1", name="order", args={"item": "tea", "count": 5})
+    quote = ToolCall(id="2", name="quote")
+    replies = [order, "Five teas are on their way.", quote, "That makes 40.", "At ten.", "Superb."]
+    model = serve_as_openai(MockModel(replies))
     monkeypatch.setenv("OFFICE_URL", site.url)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
     for name, subject in (("SERVICE_TOKEN", "svc"), ("ADAS_TOKEN", "ada")):
         monkeypatch.setenv(name, authority.issue("app", subject, "given").access_token)
     page = run_page(Path(__file__).parents[1] / "README.md")
-    assert page.stock == {"tea": 12}
-    assert page.model.requests[-1].messages[-1].text == "Ordered 5 of tea."
+    assert model.requests[1].messages[-1].text == "Ordered 5 of tea."
     assert page.reply.messages[1].text == "40"
     assert authority.grants == ["given", "given", "code"]

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +48,12 @@ def test_an_agent_writes_after_approval_and_only_for_its_customer(store, call):
     assert call(everything, "sqlite_query", sql="select id from orders") == [[1], [3]]
 
 
-def test_the_readme_prints_what_it_says(store, run_page, capsys):
-    page = Path(__file__).parents[1] / "README.md"
-    run_page(page)
-    assert capsys.readouterr().out.splitlines() == re.findall(r"\)\n# (.*)\n```", page.read_text("utf-8"))
+def test_the_readme_prints_what_it_says(store, run_page, serve_as_openai):
+    price = ToolCall(id="1", name="sqlite_query", args={"sql": "select title, price from products limit 1"})
+    orders = ToolCall(id="2", name="my_orders", args={"status": "open"})
+    model = serve_as_openai(MockModel([price, "Green tea costs 3.50.", orders, "Order 1 is open."]))
+
+    run_page(Path(__file__).parents[1] / "README.md")
+
+    assert model.requests[1].messages[-1].text == '{"columns":["title","price"],"rows":[["green tea",3.5]]}'
+    assert model.requests[3].messages[-1].text == '{"columns":["id","day"],"rows":[[1,"2026-01-02"]]}'

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 
@@ -189,6 +190,8 @@ def test_an_exceptions_text_is_recorded_on_request(traces):
     assert event.timestamp == span.end_time
 
 
-def test_the_manuals_example_runs(run_page):
-    names = run_page(Path(__file__).parents[1] / "README.md").names
-    assert (names[0], names[-1]) == ("chat mock", "invoke_agent support")
+def test_the_manuals_example_runs(run_page, serve_as_openai, monkeypatch):
+    serve_as_openai(MockModel("Hello."))
+    monkeypatch.setattr("opentelemetry.sdk.trace.export.ConsoleSpanExporter", InMemorySpanExporter)
+    spans = run_page(Path(__file__).parents[1] / "README.md").exporter.get_finished_spans()
+    assert (spans[0].name, spans[-1].name) == ("chat gpt-5.4-mini", "invoke_agent support")
