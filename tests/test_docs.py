@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentcore import default_registry
-from agentcore.testing import MockModel, MockServer
+from agentcore.testing import MockModel
 
 CHECKOUT = Path(__file__).parent.parent
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
@@ -33,17 +33,14 @@ def path_of(page):
 
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=path_of)
-def test_a_pages_examples_run_and_print_what_it_shows(page, run_page, monkeypatch):
+def test_a_pages_examples_run_and_print_what_it_shows(page, run_page, serve_as_openai):
     """An "openai:" model goes through the real SDK to a mock server, which plays the page's replies."""
     if page.name == "toolsets.md" and sys.version_info < (3, 11):
         pytest.skip("Code mode needs Python 3.11.")
     replies = REPLIES / Path(path_of(page).removeprefix("docs/")).with_suffix(".json")
     model = default_registry.models.build(f"mock:{replies}") if replies.exists() else MockModel([])
-    with MockServer(model, key="test-key") as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-        monkeypatch.setenv("no_proxy", "*")
-        run_page(page)
+    serve_as_openai(model)
+    run_page(page)
 
 
 def test_the_prompts_readme_runs(run_page):
