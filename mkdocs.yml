@@ -51,65 +51,64 @@ validation:
 nav:
   - Start:
       - AgentCore: index.md
-      - installing.md
-      - Python quickstart: quickstart.md
-      - C++ quickstart: quickstart-cpp.md
-      - The runtime model: runtime.md
-      - Guarantees and limits: guarantees.md
-      - migration.md
-      - benchmarks.md
-      - changelog.md
-  - Agents:
-      - agents.md
-      - agent-controls.md
-      - cost.md
-      - memory.md
-      - workspace.md
-      - runs.md
-      - prompts.md
-      - cli.md
-      - testing.md
-      - regression-tests.md
-  - Graphs:
-      - graphs.md
-      - composition.md
-      - prebuilt.md
-      - journal.md
-      - store.md
-      - knowledge.md
-      - drawing.md
-      - workers.md
-      - cpp.md
-  - Packages:
-      - Adapters:
+      - start/installing.md
+      - start/first-agent.md
+      - start/tools.md
+      - start/models.md
+      - start/prompts.md
+      - start/streaming.md
+      - start/threads.md
+      - start/approvals.md
+      - start/first-graph.md
+  - Recipes:
+      - recipes/web-front-end.md
+      - recipes/staff-approval.md
+      - recipes/answer-from-documents.md
+      - recipes/coding-agent.md
+      - recipes/test-a-prompt-change.md
+      - recipes/cost-by-customer.md
+      - recipes/background-runs.md
+      - recipes/move-from-langgraph.md
+      - recipes/several-machines.md
+      - recipes/write-a-plugin.md
+  - Reference:
+      - Agents:
+          - reference/agents.md
+          - reference/prompts.md
+          - reference/testing.md
+          - reference/swarms.md
+      - Models:
           - OpenAI and compatible servers: packages/openai.md
           - Claude: packages/anthropic.md
-          - xAI: packages/xai.md
           - Gemini: packages/gemini.md
+          - xAI: packages/xai.md
           - Local models: packages/local.md
-          - SQLite tools: packages/sqlite.md
-          - HTTP tools: packages/http.md
+      - Tools:
+          - reference/toolsets.md
+          - reference/documents.md
           - MCP: packages/mcp.md
-      - Plugins:
-          - code-mode.md
-          - kits.md
-          - knowledge-kits.md
-          - skills.md
-          - swarms.md
-          - governance.md
-          - serving.md
-          - chat-completions.md
-          - front-ends.md
-          - agent-server.md
-          - postgres.md
+          - HTTP APIs: packages/http.md
+          - SQLite: packages/sqlite.md
+          - reference/governance.md
+      - Graphs:
+          - reference/graphs.md
+          - reference/graph-knowledge.md
+          - reference/forms-and-tasks.md
+          - reference/cpp.md
+      - In production:
+          - reference/crashes.md
+          - reference/storage.md
+          - reference/server.md
+          - reference/protocols.md
+          - reference/console.md
+          - reference/cli.md
+          - operations.md
           - Temporal: packages/temporal.md
           - OpenTelemetry: packages/otel.md
-  - Operations:
-      - operations.md
-      - threads.md
-      - console.md
-  - Extend:
-      - plugins.md
-      - contract.md
-      - Pages for the console: packages/console.md
+      - Plugins:
+          - reference/contract.md
+          - Pages for the console: packages/console.md
+  - Project:
+      - benchmarks.md
+      - changelog.md
       - architecture.md
