@@ -75,8 +75,8 @@ class RetryPolicy(NamedTuple):
     retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = is_transient
     """The errors to retry: a class, several, or a function that decides.
 
-    By default they are lost connections, timeouts, HTTP 5xx replies and unfamiliar errors, but not mistakes
-    in the program such as a ValueError.
+    By default they are lost connections, nodes' timeouts, HTTP 5xx replies and unfamiliar errors, but not
+    mistakes in the program such as a ValueError.
     """
 
 
