@@ -82,6 +82,7 @@ def _rewritten(
         delta=saved.image().snapshot(),
         agenda=list(saved.agenda),
         last_task=None,
+        other_tasks=None,
         gap=None,
         unsaved_opening=opening,
         is_pruned=True,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from agentcore._journal.values.keys import KNOWLEDGE, ROOT
@@ -11,6 +11,7 @@ from agentcore._kernel import KnowledgeBase, current_task
 from agentcore._runtime.tasks.ids import fingerprint
 from agentcore._types.controls import Command, Overwrite, Send
 from agentcore._types.suggestions import suggest
+from agentcore.constants import END
 from agentcore.errors import GraphInterrupt, InvalidUpdateError, ParentCommand, UnknownNodeError
 
 if TYPE_CHECKING:
@@ -157,12 +158,15 @@ class Blueprint:
         output_view: int,
         state_view: int,
         stored_view: int,
+        last_nodes: Iterable[int] = (),
     ) -> None:
         self.keys = tuple(keys)
         self.views = tuple(views)
         self.nodes = tuple(nodes)
         self.edges = tuple(edges)
         self.joins = tuple(joins)
+        self._last_nodes = tuple(last_nodes)
+        """Those that have an edge to END, of which the kernel needs to know nothing."""
         self.input_view = input_view
         self.output_view = output_view
         self.state_view = state_view
@@ -183,6 +187,18 @@ class Blueprint:
         self.starts_plainly = not (self.start_computes or self.nodes[0].routers)
         """Whether taking the input calls no node and no router."""
         self.takes_dicts = not self.views[state_view].is_root
+
+    @cached_property
+    def edges_from(self) -> dict[str, list[str]]:
+        """Where each node's edges and joins lead, with END. All names are the stored ones."""
+        names = [node.stored_name for node in self.nodes]
+        joined = ((source, target) for sources, target in self.joins for source in sources)
+        targets: dict[str, list[str]] = {name: [] for name in names}
+        for source, target in (*self.edges, *joined):
+            targets[names[source]].append(names[target])
+        for source in self._last_nodes:
+            targets[names[source]].append(END)
+        return targets
 
     def node_id(self, name: object) -> int:
         """The index of the node with that name or alias. Raises UnknownNodeError."""

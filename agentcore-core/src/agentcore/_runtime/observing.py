@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from agentcore._contract.observing import Span, current_span
+from agentcore._journal.log.ids import invocation_of
 from agentcore._kernel import DONE, EXITED, TASK_DONE, Task
 from agentcore._runtime.settings import thread_id_of
-from agentcore._runtime.tasks.ids import derive_id
 from agentcore._runtime.tasks.scope import enclosing_of
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def invocation_id(task: Task) -> str:
     """The id that observers get for a node's task or an effect's branch. A retry or a resume keeps it."""
     run = task.run
-    return derive_id("invocation", run.place.thread_id, run.ledger.salt.hex(), enclosing_of(task).activation)
+    return invocation_of(run.place.thread_id, run.ledger.salt, enclosing_of(task).activation)
 
 
 class RunWatcher:

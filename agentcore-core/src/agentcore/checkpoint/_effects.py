@@ -36,7 +36,7 @@ class RecordedEffect:
     result: Any
     """Of one that is done."""
     errors: tuple[str, ...]
-    """The class and text of the exception of each try that failed."""
+    """The class and text of the exception of each try that failed or lost its answer."""
     safe_to_repeat: bool
     idempotency_key: str | None
     """Recorded only for one that is not safe to repeat."""
@@ -48,6 +48,8 @@ class RecordedEffect:
     """How long that took, if it ran to an end."""
     model_calls: tuple[RecordedModelCall, ...] = ()
     """Those that were made in it, over all of its tries. An inner agent's are in its own effects."""
+    is_reconciled: bool = False
+    """It was cut off, and someone has said what became of it."""
 
 
 def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
@@ -66,13 +68,13 @@ def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
             calls.setdefault(call.invocation, []).append(as_recorded(call))
     unfinished = "running" if was_running or is_being_written(saver, thread) else "unknown"
     id_of = CheckpointReader(saver, thread, "").checkpoint_id
-    effects = (_summary(history, unfinished, id_of(places[key])) for key, history in histories.items())
+    effects = (summary_of(history, unfinished, id_of(places[key])) for key, history in histories.items())
     return [
         replace(each, model_calls=tuple(calls[each.id])) if each.id in calls else each for each in effects
     ]
 
 
-def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) -> RecordedEffect:
+def summary_of(history: list[EffectEntry], unfinished: str, checkpoint_id: str) -> RecordedEffect:
     """An effect as its entries leave it. One with only an intent gets the status `unfinished`."""
     last = history[-1]
     tried = next((each for each in reversed(history) if each.microseconds), last)
@@ -84,13 +86,29 @@ def _summary(history: list[EffectEntry], unfinished: str, checkpoint_id: str) ->
         node=last.node,
         status=_status(last, unfinished),
         result=last.result if last.status == "done" else None,
-        errors=tuple(_error(each.result) for each in history if each.status == "failed" and each.result),
+        errors=tuple(_error(each.result) for each in history if _has_raised(each)),
         safe_to_repeat=not last.idempotency_key,
         idempotency_key=last.idempotency_key or None,
         checkpoint_id=checkpoint_id,
         microseconds=tried.microseconds or None,
         seconds=None if tried.duration is None else tried.duration / 1e6,
+        is_reconciled=any(map(_is_verdict, history)),
     )
+
+
+def _is_verdict(entry: EffectEntry) -> bool:
+    """Whether the entry ends an effect that no try has ended. Each of those has a duration."""
+    is_timed = bool(entry.stage)  # The earliest entries have neither a stage nor times.
+    return (
+        is_timed
+        and bool(entry.idempotency_key)
+        and entry.status in ("done", "failed")
+        and entry.duration is None
+    )
+
+
+def _has_raised(entry: EffectEntry) -> bool:
+    return entry.status in ("failed", "started") and bool(entry.result)
 
 
 def _status(last: EffectEntry, unfinished: str) -> str:

@@ -14,7 +14,12 @@ _KINDS = ("tasks", "claims", "evidence", "decisions", "memories", "entities", "t
 
 def with_plain_knowledge(values: dict[str, Any]) -> dict[str, Any]:
     """The state, where the kernel's object has become a list of records for each kind that has some."""
-    return {key: _records(each) if isinstance(each, KnowledgeBase) else each for key, each in values.items()}
+    return {key: plain_knowledge(value) for key, value in values.items()}
+
+
+def plain_knowledge(value: Any) -> Any:
+    """The same for one key's value."""
+    return _records(value) if isinstance(value, KnowledgeBase) else value
 
 
 def _records(base: KnowledgeBase) -> dict[str, list[dict[str, Any]]]:

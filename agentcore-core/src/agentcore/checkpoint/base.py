@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import date
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from agentcore._journal.log import descriptions, usage_logs
 from agentcore._journal.log.async_writer import lock_log
@@ -29,6 +29,9 @@ from agentcore.checkpoint._effects import RecordedEffect, read_effects
 from agentcore.checkpoint._overview import ThreadOverview
 from agentcore.checkpoint._usage import RecordedModelCall, UsageTotal
 from agentcore.errors import JournalError
+
+if TYPE_CHECKING:
+    from agentcore.checkpoint.steps import StepPage
 
 __all__ = [
     "FORMAT_VERSION",
@@ -145,6 +148,42 @@ class BaseCheckpointSaver(Storage, Closing):
         """A thread's checkpoints, also of subgraphs and forks, oldest first. It needs no graph or class."""
         thread = str(thread_id)
         return read_checkpoints(self, thread, self._namespaces(thread, None))
+
+    def read_steps(
+        self,
+        thread_id: str,
+        *,
+        before: str | None = None,
+        after: str | None = None,
+        at: str | None = None,
+        branch: str | None = None,
+        limit: int = 50,
+    ) -> StepPage:
+        """A page of a thread's steps, by default the latest. It needs no graph or class, and takes no lock.
+
+        Its cost does not grow with the thread, so it checks only the records that it reads. `verify` checks
+        them all.
+
+        Example:
+            page = saver.read_steps("order-17")
+            while page.has_earlier:
+                page = saver.read_steps("order-17", before=page.steps[0].cursor)
+
+        Args:
+            thread_id: The thread.
+            before: A step's `cursor`. The page ends just before that step.
+            after: Likewise, the page starts just after it. "0" is the thread's start.
+            at: Likewise, the page has that step in its middle.
+            branch: One of a page's `branches`. By default it is the latest branch that has the named step.
+            limit: The most steps that the page has.
+
+        Raises:
+            JournalError: There is no such thread, or a record that the page needs is damaged.
+            ValueError: A cursor is not one that a step could have.
+        """
+        from agentcore.checkpoint.steps._pages import read_steps
+
+        return read_steps(self, str(thread_id), before=before, after=after, at=at, branch=branch, limit=limit)
 
     def read_effects(self, thread_id: str) -> builtins.list[RecordedEffect]:
         """Verify a thread, and list its effects, also of subgraphs and forks, in the order first recorded.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 
@@ -11,6 +11,7 @@ from agentcore.checkpoint.base import BaseCheckpointSaver, Record, Scalar, Threa
 __all__ = ["InMemorySaver", "MemorySaver"]
 
 _checkpoint_of = attrgetter("checkpoint")
+_sequence_of = attrgetter("sequence")
 
 
 class InMemorySaver(BaseCheckpointSaver):
@@ -65,6 +66,11 @@ class InMemorySaver(BaseCheckpointSaver):
 
     def read_records(self, thread: str) -> Iterator[Record]:
         return iter(self._logs.get(thread, ()))
+
+    def read_between(self, thread: str, after: int, before: int) -> Iterator[Record]:
+        log = self._logs.get(thread, [])
+        first = bisect_right(log, after, key=_sequence_of)
+        return map(log.__getitem__, range(first, bisect_left(log, before, key=_sequence_of)))
 
     def put_thread(self, info: ThreadInfo) -> None:
         self._threads[info.id] = info

@@ -101,7 +101,13 @@ class _Compiler:
             output_view=output_view,
             state_view=state_view,
             stored_view=stored_view,
+            last_nodes=[ids[source] for source in self._sources_of_end()],
         )
+
+    def _sources_of_end(self) -> list[str]:
+        plain = [source for source, target in self._graph.edges if target == END]
+        joined = (sources for sources, target in self._graph.waiting_edges if target == END)
+        return plain + [source for sources in joined for source in sources]
 
     def _view_id(self, view: View) -> int:
         """The index of a view, which is added if it is new."""

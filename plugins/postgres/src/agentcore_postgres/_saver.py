@@ -193,6 +193,18 @@ class PostgresSaver(BaseCheckpointSaver):
             yield from map(_as_record, rows)
             sequence = rows[-1][0]
 
+    def read_between(self, thread: str, after: int, before: int) -> Iterator[Record]:
+        query = f"{_RECORDS} WHERE thread = $1 AND sequence > $2 AND sequence < $3 ORDER BY sequence LIMIT "
+        page = 256
+        while True:
+            records = list(
+                map(_as_record, self._database.fetch(f"{query}{page}", key_of(thread), after, before))
+            )
+            yield from records
+            if len(records) < page:
+                return
+            after = records[-1].sequence
+
     def put_thread(self, info: ThreadInfo) -> None:
         if postponed(lambda: self.put_thread(info)):
             return

@@ -86,6 +86,8 @@ class TaskEntry(NamedTuple):
     """The error handler that ran in the node's place."""
     is_given: bool = False
     """The node's code did not make the outcome: a cache did, say, or an edit. A replay takes it as it is."""
+    edges: Sequence[str] | None = None
+    """Of one that is done: where it leads besides its Outcome's targets. Format 1 did not record that."""
 
 
 class ParentCall(NamedTuple):
@@ -132,6 +134,8 @@ class CheckpointEntry(NamedTuple):
     """What came before it has been dropped."""
     has_id_suffix: bool = False
     """Of the root: the step after it ends its messages' ids with the thread's suffix."""
+    other_tasks: Sequence[Sequence[Any]] | None = None
+    """Like `last_task`, for readers alone: an edit's further results, and where the start node has led."""
 
 
 class EffectEntry(NamedTuple):

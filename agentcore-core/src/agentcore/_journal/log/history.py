@@ -215,10 +215,9 @@ class StoredCheckpoint:
 
     def image(self) -> Image:
         """Its state, encoded: from the cache, or from the deltas since a cached state or a snapshot."""
-        images = self.reader.storage._images
         chain: list[StoredCheckpoint] = []
         oldest = self
-        while (start := images.get(oldest.record.digest)) is None:
+        while (start := self.reader.known_image(oldest)) is None:
             chain.append(oldest)
             if oldest.header.is_snapshot:
                 break
@@ -226,12 +225,9 @@ class StoredCheckpoint:
         if start and not chain:
             return start
         cost = sum(len(saved.record.body) for saved in chain)
-        deltas = ((saved._delta(), saved.base_image) for saved in reversed(chain))
+        deltas = ((saved.delta(), saved.base_image) for saved in reversed(chain))
         image = Image.replay(deltas, cost, start)
-        if self.reader.is_at_head and self is self.reader.newest():
-            images.keep_if_large(
-                self.reader.thread, self.record.digest, image, replacing=oldest.record.digest
-            )
+        self.reader.keep_image(self, image, made_from=oldest)
         return image
 
     def base_image(self) -> Image:
@@ -245,7 +241,8 @@ class StoredCheckpoint:
             raise malformed(self.record, self.reader.thread)  # Walking up from it might never end.
         return base.image()
 
-    def _delta(self) -> dict[str, Any]:
+    def delta(self) -> dict[str, Any]:
+        """Its changes since the parent, or of a snapshot its whole state."""
         return without_quotes(self.header.delta, self.record, self._records_of_parent)
 
     def _records_of_parent(self) -> list[Record]:
@@ -334,6 +331,17 @@ class CheckpointReader:
 
     def checkpoint_id(self, ordinal: int) -> str:
         return checkpoint_id(self.thread, self.namespace, ordinal)
+
+    def known_image(self, saved: StoredCheckpoint) -> Image | None:
+        """A copy of a checkpoint's state, if that is at hand."""
+        return self.storage._images.get(saved.record.digest)
+
+    def keep_image(self, saved: StoredCheckpoint, image: Image, *, made_from: StoredCheckpoint) -> None:
+        """Keep a state that was rebuilt, if it is likely to be needed again."""
+        if self.is_at_head and saved is self.newest():
+            self.storage._images.keep_if_large(
+                self.thread, saved.record.digest, image, replacing=made_from.record.digest
+            )
 
     def close(self) -> None:
         """Let go of the checkpoints. They refer back to it, and would wait for the garbage collector."""

@@ -55,7 +55,9 @@ _time = _within(0, 1 << 57)
 _writes = _list_of(_fields(_anything, _anything))
 _outcome = _fields(_writes, _list, _list, _flag, _anything, optional=5)
 _details = {"done": _outcome, "paused": _list, "failed": _text}
-_task_fields = _fields(_text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, optional=2)
+_task_fields = _fields(
+    _text, _or_none(_ordinal), _text, _anything, _or_none(_text), _flag, _or_none(_names), optional=3
+)
 _agenda = _fields(
     _names,  # last_ran
     _names,  # triggered
@@ -129,7 +131,8 @@ _checkpoint = _fields(
     _is(bytes),  # salt
     _flag,  # is_pruned
     _flag,  # has_id_suffix
-    optional=5,
+    _or_none(_list_of(_task)),  # other_tasks
+    optional=6,
 )
 _SHAPES = {
     entries.CHECKPOINT: _checkpoint,

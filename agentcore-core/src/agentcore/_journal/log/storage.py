@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import dropwhile, islice, takewhile
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from agentcore._journal.log.records import Record, Scalar, ThreadInfo
@@ -65,6 +65,8 @@ class Storage(ABC):
                 setattr(cls, name, vars(Storage)[name])
         if "scan_records" in changed and "scan_together" not in changed:
             cls.scan_together = Storage.scan_together  # type: ignore[method-assign]
+        if "read_records" in changed and "read_between" not in changed:
+            cls.read_between = Storage.read_between  # type: ignore[method-assign]
         if "_is_in_memory" not in vars(cls) and not changed.isdisjoint((*_SINGLE_METHODS, "scan_records")):
             cls._is_in_memory = False
         cls._has_bulk_methods = cls.commit_together is not Storage.commit_together
@@ -140,6 +142,11 @@ class Storage(ABC):
     def scan_together(self, threads: Sequence[str], namespace: str, limit: int) -> list[list[Record]]:
         """The first `limit` of `scan_records` for each thread. Override it to ask for all at once."""
         return [list(islice(self.scan_records(thread, namespace), limit)) for thread in threads]
+
+    def read_between(self, thread: str, after: int, before: int) -> Iterator[Record]:
+        """The `read_records` between two sequence numbers. Override it to skip the earlier ones."""
+        later = dropwhile(lambda record: record.sequence <= after, self.read_records(thread))
+        return takewhile(lambda record: record.sequence < before, later)
 
     def lock_heads(self, threads: Sequence[str]) -> list[Head | None]:
         """`try_lock` each thread, and then read its head. One that is busy has None.

@@ -92,6 +92,20 @@ def first_item(data: bytes) -> Any:
     return unpacker.unpack()
 
 
+def split_items(data: bytes) -> list[bytes]:
+    """The encoding of each value, from bytes that have several in a row. Raises ValueError for any others."""
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data))
+    unpacker.feed(data)
+    items = []
+    while (start := unpacker.tell()) < len(data):
+        try:
+            unpacker.skip()
+        except msgpack.UnpackException as error:
+            raise ValueError("The bytes are not whole values.") from error
+        items.append(data[start : unpacker.tell()])
+    return items
+
+
 def _unpack(data: bytes, on_extension: Any) -> Any:
     try:
         return msgpack.unpackb(data, ext_hook=on_extension, **_UNPACK_OPTIONS)

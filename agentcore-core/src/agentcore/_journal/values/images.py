@@ -132,6 +132,10 @@ class Image:
                 delta[key] = change
         return delta
 
+    def encodings(self) -> Mapping[str, Encoded]:
+        """Each key's encoding, which `bytes` gives whole."""
+        return self._keys
+
     def has_any(self, keys: Iterable[str]) -> bool:
         return not self._keys.keys().isdisjoint(keys)
 

@@ -26,6 +26,7 @@ from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusa
 from agentcore._runtime.run_keys import saved_controls, saved_outcome, saved_state
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.scope import call_chain
+from agentcore.constants import END, START
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ _Fields = list[Any]
 _INPUTS = Agenda._fields.index("inputs")
 _SENDS = Agenda._fields.index("sends")
 _DETAIL = TaskEntry._fields.index("detail")
+_TARGETS = Outcome._fields.index("targets")
+_ROUTED_SENDS = Outcome._fields.index("routed_sends")
 _UNSAVED = "The checkpoint could not be saved."
 
 
@@ -125,6 +128,8 @@ class Recorder:
         self._new_gap = gap
         self._unsaved_opening: list[Any] | None = None
         self._unsaved_tasks: list[_Fields] = []
+        self._start_task: _Fields | None = None
+        """Where the start node has led in this step. It has no record, since it is never recalled."""
         self._quotable = [start.record, *start.note_records] if start else []
         """The last checkpoint's record, and those of its step from which a delta may quote."""
         self._ended_below: list[Recorder] = []
@@ -175,7 +180,7 @@ class Recorder:
         self._unsaved_tasks = []
         self._ended_below = []
         if self._is_eager:
-            self._save(position, self._machine.written(), tasks[0] if tasks else None)
+            self._save(position, self._machine.written(), tasks)
             if self._must_flush:
                 self._log.flush()
         elif self.source != "loop" and not self._namespace:
@@ -189,7 +194,11 @@ class Recorder:
     def on_settle(self, task: Task) -> None:
         """Save how a task has ended, or keep that for the coming checkpoint's record."""
         entry = self._entry_of(task, task.scope is not None and task.scope.is_given)
-        if entry is None or (self._is_editing and task.status != TASK_DONE):
+        if entry is None:
+            if task.status == TASK_DONE and self._is_eager:
+                self._start_task = self._entry_of_start(task)
+            return
+        if self._is_editing and task.status != TASK_DONE:
             return
         if self._is_editing or (task.status == TASK_DONE and self._machine.step_size() == 1):
             # A step's only task is followed at once by the checkpoint, and travels in its record.
@@ -210,14 +219,31 @@ class Recorder:
 
     def _entry_of(self, task: Task, is_given: bool) -> _Fields | None:
         fields = self._machine.entry_of(task, is_given)
-        if fields and self._run_keys and task.status == TASK_DONE:
-            fields[_DETAIL] = saved_outcome(fields[_DETAIL], self._run_keys)
+        if fields and task.status == TASK_DONE:
+            if self._run_keys:
+                fields[_DETAIL] = saved_outcome(fields[_DETAIL], self._run_keys)
+            fields.append(self._edges_of(task, fields[_DETAIL]))
         if fields is None or task.status != TASK_FAILED:
             return fields
         from agentcore.network import hide_url_secrets
 
         entry = TaskEntry(*fields)
         return list(entry._replace(detail=hide_url_secrets(entry.detail)))
+
+    def _entry_of_start(self, task: Task) -> _Fields:
+        """The start node's entry, without the writes and the Sends' inputs, which the agendas have."""
+        outcome = self._machine.outcome_of(task)
+        _, targets, routed_sends, _, _ = outcome
+        names = [each if type(each) is str else each.node for each in targets + routed_sends]
+        return [START, None, "done", [[], names], None, True, self._edges_of(task, outcome)]
+
+    def _edges_of(self, task: Task, outcome: list[Any]) -> list[str]:
+        """Where a finished task leads besides its targets. The kernel drops a router's choice of END."""
+        node = task.node
+        edges = self._blueprint.edges_from[node.stored_name]
+        if node.routers and not (outcome[_TARGETS] or outcome[_ROUTED_SENDS]):
+            return [*edges, END]
+        return edges
 
     def note(
         self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False, holds: bool = False
@@ -259,7 +285,7 @@ class Recorder:
             ordinal, _, _ = position
             if ordinal > self._saved_ordinal and not self._failure and not self._is_editing:
                 self.ordinal = ordinal
-                self._save(position, self._machine.read(self._blueprint.stored_view, False), None)
+                self._save(position, self._machine.read(self._blueprint.stored_view, False), [])
             tasks = self._unsaved_tasks
             self._unsaved_tasks = []
             if tasks and not self._failure and not self._is_editing:
@@ -301,18 +327,23 @@ class Recorder:
             self._failure = _UNSAVED
             raise _refusal(error, None, inputs) from None
 
-    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], task: _Fields | None) -> None:
-        """Write a checkpoint: the changed `values`, the agenda, and its step's only `task`, if any."""
+    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], tasks: list[_Fields]) -> None:
+        """Write a checkpoint: the changed `values`, the agenda, and the `tasks` that travel with it."""
         image = self.image
         self._failure = _UNSAVED
         ordinal, step, lineage_digest = position
         agenda = self._agenda()
         inputs = agenda[_INPUTS]
         sends = agenda[_SENDS]
+        task = tasks[0] if tasks else None
         try:
             last_task = task and self._abridged(task)
+            other_tasks = list(map(self._abridged, tasks[1:])) if len(tasks) > 1 else None
         except UnstorableValueError as error:
             raise _refusal(error, task, ()) from None
+        if self._start_task:
+            other_tasks = [self._start_task, *(other_tasks or ())]
+            self._start_task = None
         delta = image.update(saved_state(values, self._run_keys), self._base)
         if (step_keys := self._blueprint.step_keys) and image.has_any(step_keys):
             delta |= image.remove(step_keys - self._machine.read(self._blueprint.stored_view, False).keys())
@@ -344,6 +375,7 @@ class Recorder:
                 self._salt,
                 False,  # is_pruned
                 bool(self._ledger and self._ledger.id_suffix),
+                other_tasks,
             ]
             body = encode_snapshot(fields) if is_snapshot and self._saved_ordinal else encode(fields)
         except UnstorableValueError as error:

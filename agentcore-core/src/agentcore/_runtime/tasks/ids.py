@@ -7,31 +7,15 @@ no other thread has it. A digest is taken with the suffix blanked, wherever an i
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, Final
+from functools import lru_cache
+from typing import Any, Final
 
+from agentcore._journal.log.ids import derive_id as derive_id
 from agentcore._kernel import current_task
 from agentcore.errors import JournalError, UnstorableValueError
 
-if TYPE_CHECKING:
-    import hashlib
-
 BLANK: Final = "b1a9c0d3e5f74268"
 """Stands for the thread's own suffix. Stored digests were made with it, so it must never change."""
-
-
-@cache
-def _blake2b() -> type[hashlib.blake2b]:
-    """The hash of ids. Importing it loads OpenSSL, which a plain run does not need."""
-    import hashlib
-
-    return hashlib.blake2b
-
-
-def derive_id(*parts: object) -> str:
-    """32 hex digits that depend on the parts alone."""
-    text = "\0".join(map(str, parts))
-    return _blake2b()(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
 def looks_derived(id: object) -> bool:

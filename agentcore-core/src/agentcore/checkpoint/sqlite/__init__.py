@@ -26,6 +26,7 @@ __all__ = ["SqliteSaver"]
 _LAST_SEQUENCE = (1 << 32) - 1
 # With the usual 4096, a turn of a chat would write three times the bytes.
 _PAGE_SIZE = 1024
+_BATCH = 256
 _SCHEMA = (
     f"""CREATE TABLE agentcore_records (
         id INTEGER PRIMARY KEY, thread TEXT NOT NULL, sequence INTEGER NOT NULL, namespace TEXT NOT NULL,
@@ -63,6 +64,8 @@ _HEAD = f"""SELECT coalesce(base, twins) NOT NULL, t.*, r.*
     LEFT JOIN agentcore_threads t ON t.id = ?1 LEFT JOIN agentcore_records r ON r.id = {_LAST_ID}"""
 _ROWS = f"FROM agentcore_records NOT INDEXED WHERE id > {_BASE} + ?2 AND id <= {_BASE} + {_LAST_SEQUENCE}"
 _READ = f"SELECT * {_ROWS} ORDER BY id LIMIT 1024"
+_BETWEEN = f"""SELECT * FROM agentcore_records NOT INDEXED
+    WHERE id > {_BASE} + ?2 AND id <= {_BASE} + min(?3 - 1, {_LAST_SEQUENCE}) ORDER BY id LIMIT {_BATCH}"""
 _TALLY = f"SELECT count(*), total(id & {_LAST_SEQUENCE}), total(sequence)"
 _TALLIES = f"""{_TALLY} {_ROWS}
     UNION {_TALLY} FROM agentcore_records INDEXED BY agentcore_steps_twin WHERE thread = ?1"""
@@ -170,6 +173,15 @@ class SqliteSaver(BaseCheckpointSaver):
             sequence = records[-1].sequence
         if count < expected <= self._count(thread):  # Not because it was pruned or erased meanwhile.
             raise self._damaged_index(thread)
+
+    def read_between(self, thread: str, after: int, before: int) -> Iterator[Record]:
+        while records := self._as_records(thread, self._database.fetch(_BETWEEN, thread, after, before)):
+            yield from records
+            if len(records) < _BATCH:
+                return
+            if not (isinstance(records[-1].sequence, int) and records[-1].sequence > after):
+                raise self._damaged_index(thread)
+            after = records[-1].sequence
 
     def replace_records(self, thread: str, records: Sequence[Record]) -> None:
         def replace(connection: sqlite3.Connection) -> None:

@@ -1,0 +1,19 @@
+"""What a checkpointer's `read_steps` gives: a thread's steps, as its journal has them.
+
+A value whose class is not imported is a `StoredObject`.
+"""
+
+from agentcore.checkpoint.steps._changes import StateChange, stored_message
+from agentcore.checkpoint.steps._pages import StepPage
+from agentcore.checkpoint.steps._steps import RecordedStep, RecordedSubgraph, StepTask
+from agentcore.checkpoint.steps._traces import RecordedQuestion
+
+__all__ = [
+    "RecordedQuestion",
+    "RecordedStep",
+    "RecordedSubgraph",
+    "StateChange",
+    "StepPage",
+    "StepTask",
+    "stored_message",
+]
