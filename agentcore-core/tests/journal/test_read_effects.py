@@ -56,7 +56,9 @@ def test_an_effect_is_listed_once_with_its_failed_tries_and_how_it_stands():
     assert (second.status, second.idempotency_key) == ("unknown", unknown.idempotency_key)
 
     saver.reconcile("t", unknown, done=False)
-    assert [(each.status, each.errors) for each in saver.read_effects("t")[1:]] == [("failed", ())]
+    [_, settled] = saver.read_effects("t")
+    assert (settled.status, settled.is_reconciled) == ("failed", True)
+    assert settled.errors == ("OutcomeUnknownError: The bank hung up.",)
 
 
 def test_a_missing_thread_is_an_error():
