@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentcore._agent.conversation import history
-from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
+from agentcore._agent.conversation.extras import failure_cause, is_invalid_call, reconciled_by
 from agentcore._agent.conversation.notices import StoredNotice, is_notice, read_notice
 from agentcore._agent.conversation.request_ids import request_id_of, request_message_id
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
@@ -32,6 +32,7 @@ __all__ = [
     "is_set_aside",
     "open_inner_calls",
     "read_notice",
+    "reconciled_by",
     "request_id_of",
     "request_message_id",
     "set_aside_approvals",

@@ -1,5 +1,6 @@
 """Runs that outlive their caller: start one and leave, then follow, stop or schedule it from any process."""
 
+from agentcore._runs.backlog import Backlog, OpenWork
 from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.events.types import Chunk, Restart, RunEnd, RunEvent, Step
 from agentcore._runs.inbox_worker import InboxWorker, NextWake
@@ -16,10 +17,12 @@ from agentcore._runs.runner import Runner
 
 __all__ = [
     "RUN_LABEL",
+    "Backlog",
     "Chunk",
     "IfBusy",
     "InboxWorker",
     "NextWake",
+    "OpenWork",
     "Restart",
     "Run",
     "RunEnd",

@@ -19,7 +19,7 @@ from agentcore._agent.modes import AWAITING, BLOCKING
 from agentcore._agent.rehearsal import Rehearsal, check_still_in, current_rehearsal
 from agentcore._agent.spending.budgets import Budget
 from agentcore._agent.spending.input_checks import InputAccount
-from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.events import Sink, StreamEvent, StreamReader, deliver, last_events
 from agentcore._agent.turn.handler import TurnHandler
@@ -506,6 +506,21 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         waiting = await off_loop(self._graphs.saver, self._find_approval, approval, options)
         return await self.achat(waiting.rejected(reason, by=by), **options)
 
+    def check_decision(self, decision: Decision, *, context: ContextT | None = None) -> None:
+        """Check that a decision could be carried out, as before queueing it. Nothing is stored.
+
+        The calls of an inner agent are checked only when they run.
+
+        Raises:
+            ResumeError: The call no longer waits, has expired, or needs another context.
+            ToolArgumentsError: The edited arguments do not fit the tool.
+        """
+        run_unsuspended(TurnHandler(self._graphs, decision, {"context": context}).check_decision(BLOCKING))
+
+    async def acheck_decision(self, decision: Decision, *, context: ContextT | None = None) -> None:
+        """`check_decision` for asyncio."""
+        await TurnHandler(self._graphs, decision, {"context": context}).check_decision(AWAITING)
+
     def unknown(self, thread: str) -> tuple[ToolCall, ...]:
         """Read the thread's calls that were cut off, and that nobody has reconciled yet."""
         return tuple(self._graphs.thread(thread).unknown())
@@ -514,29 +529,32 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """`unknown` for asyncio."""
         return await off_loop(self._graphs.saver, self.unknown, thread)
 
-    def reconcile(self, call: ToolCall, result: object, *, thread: str, done: bool | None = None) -> None:
+    def reconcile(
+        self, call: ToolCall, result: object, *, thread: str, done: bool | None = None, by: str | None = None
+    ) -> None:
         """Record what became of a call that was cut off.
 
         Its tool then stops needing approval on that account. Like a new message, this ends a waiting turn.
 
         Args:
             call: An item of `reply.unknown` or `unknown(thread)`.
-            result: What the model is to read as the call's result.
+            result: What the model is to read as the call's result. If it is empty, the model reads `done`.
             thread: The thread that has the call.
             done: For a tool with `once_per`, whether the action happened. Without it, a repeat still asks.
+            by: Who found that out, for the journal.
 
         Raises:
             ResumeError: The thread has no such call with an unknown outcome.
         """
         if not isinstance(call, ToolCall):
             raise TypeError("Give one item of reply.unknown, or of agent.unknown(thread).")
-        self._graphs.thread(thread).reconcile(call, result, done)
+        self._graphs.thread(thread).reconcile(call, result, done, by)
 
     async def areconcile(
-        self, call: ToolCall, result: object, *, thread: str, done: bool | None = None
+        self, call: ToolCall, result: object, *, thread: str, done: bool | None = None, by: str | None = None
     ) -> None:
         """`reconcile` for asyncio."""
-        await in_thread(self.reconcile, call, result, thread=thread, done=done)
+        await in_thread(self.reconcile, call, result, thread=thread, done=done, by=by)
 
     def as_tool(self, *, variables: Variables | None = None, **options: Unpack[ToolOptions]) -> Tool:
         """Make a tool of this agent, for another agent to call.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 from agentcore.errors import AgentCoreError
 
@@ -12,6 +12,9 @@ RunStatus: TypeAlias = Literal["queued", "running", "finished", "paused", "faile
 """Where a run stands. All but the first two are endings."""
 IfBusy: TypeAlias = Literal["queue", "reject", "steer", "interrupt", "rollback"]
 """What becomes of a new run while its thread has another."""
+
+ORIGIN: Final = "agentcore.origin"
+"""The key of a Runner's `origin` in the details of its runs and schedules."""
 
 
 class RunLimitError(AgentCoreError):
@@ -56,6 +59,11 @@ class Run:
         """Whether it is neither queued nor running."""
         return self.status not in ("queued", "running")
 
+    @property
+    def origin(self) -> str | None:
+        """The `origin` of the Runner that it was started from, if that has one."""
+        return self.details.get(ORIGIN)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
@@ -76,3 +84,8 @@ class Schedule:
     until: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     """What its caller has asked to keep with it. Its runs have these too."""
+
+    @property
+    def origin(self) -> str | None:
+        """The `origin` of the Runner that it was made with, if that has one."""
+        return self.details.get(ORIGIN)

@@ -11,6 +11,7 @@ from agentcore._runs.events.types import RunEvent
 from agentcore._runs.home_loop import HomeLoop
 from agentcore._runs.records import Run, Schedule
 from agentcore._runs.service import Service
+from agentcore._runs.serving.origins import as_origin
 from agentcore._runs.targets.agent import AgentTarget
 from agentcore._runs.targets.graph import DefaultContext, GraphFor, GraphTarget
 from agentcore._runs.targets.target import Target
@@ -43,6 +44,10 @@ class Runner:
         graph_for: Builds the graph anew for each run. It takes the run's config, and returns an async context
             manager that gives the graph. `target` supplies its checkpointer and store, and reads its threads.
         serve: Whether this process does runs. If not, it only starts, follows and stops those of others.
+        origin: A word that marks its runs and schedules, for a tool that must not become a server of all.
+            It then does only those with that mark, also after a restart, and the runs that they wait behind.
+        restore_context: With an `origin`, gives one of those runs the `context` that it was started with,
+            after the process that had it has ended.
         max_running: How many threads it serves at once. The others wait, for it or for another process.
         max_runs_per_user: How many runs one user may have queued or running.
         max_schedules_per_user: How many schedules one user may have.
@@ -61,6 +66,8 @@ class Runner:
         default_context: DefaultContext | None = None,
         graph_for: GraphFor | None = None,
         serve: bool = True,
+        origin: str | None = None,
+        restore_context: Callable[[Run], Any] | None = None,
         max_running: int = 2000,
         max_runs_per_user: int | None = None,
         max_schedules_per_user: int | None = None,
@@ -70,15 +77,14 @@ class Runner:
             raise SettingError(
                 f"max_running is at least 1, not {max_running}. To do no runs, pass serve=False."
             )
+        own = as_origin(origin, restore_context)
         self.target = target
         """The agent or the graph."""
         self._target = adapted = _as_target(target, name, context_for, graph_for, default_context)
         self.name = adapted.names[0]
         """The name that its runs and schedules record."""
-        self._home = HomeLoop(
-            lambda: Service(adapted, max_running if serve else 0, max_runs_per_user, max_schedules_per_user),
-            drain_seconds,
-        )
+        limits = (max_running if serve else 0, max_runs_per_user, max_schedules_per_user)
+        self._home = HomeLoop(lambda: Service(adapted, *limits, own), drain_seconds)
 
     @property
     def checkpointer(self) -> BaseCheckpointSaver:

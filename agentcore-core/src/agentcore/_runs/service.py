@@ -18,8 +18,9 @@ from agentcore._runs.inbox import rules
 from agentcore._runs.inbox.entries import EndedRun, OpenRun, decode_request, encode_request
 from agentcore._runs.inbox.store import Summary
 from agentcore._runs.options import checked_details, checked_if_busy, checked_run_id, time_from
-from agentcore._runs.records import Run, RunNotFoundError, Schedule
+from agentcore._runs.records import ORIGIN, Run, RunNotFoundError, Schedule
 from agentcore._runs.serving.limits import UserLimit
+from agentcore._runs.serving.origins import Origin
 from agentcore._runs.serving.poller import Poller
 from agentcore._runs.serving.server import Server
 from agentcore._runs.targets.target import Submission, Target
@@ -29,15 +30,21 @@ class Service:
     """A Runner's state on one event loop. Await `ready` before anything else."""
 
     def __init__(
-        self, target: Target, max_running: int, max_runs: int | None, max_schedules: int | None
+        self,
+        target: Target,
+        max_running: int,
+        max_runs: int | None,
+        max_schedules: int | None,
+        origin: Origin | None,
     ) -> None:
         self._target = target
-        self._server = server = Server(target, max_running)
+        self._server = server = Server(target, max_running, origin)
+        self._mark = {ORIGIN: origin.name} if origin else {}
         self._inboxes = server.inboxes
         self.followers = server.followers
         self._poller = Poller(server) if max_running else None
         self._starting: asyncio.Future[None] | None = None
-        index = server.index if max_running else None
+        index = server.index if max_running and not origin else None
         where = (target.saver, target.names, server.inboxes, index)
         self._run_limit = UserLimit("runs", max_runs, *where)
         self._schedule_limit = UserLimit("schedules", max_schedules, *where)
@@ -68,7 +75,7 @@ class Service:
         delay = options.pop("delay", None)
         if at is not None and (delay is not None or not isinstance(at, datetime)):
             raise ValueError("Give either at=, a datetime, or delay=, in seconds or as a timedelta.")
-        details = checked_details(options.pop("details", None))
+        details = checked_details(options.pop("details", None)) | self._mark
         thread, user, submission = self._check(input, options)
         if submission.secrets and self._poller is None:
             raise ValueError(
@@ -131,7 +138,7 @@ class Service:
         last_moment = options.pop("until", None)
         until = None if last_moment is None else time_from(last_moment)
         new_threads = bool(options.pop("new_threads", False))
-        details = checked_details(options.pop("details", None))
+        details = checked_details(options.pop("details", None)) | self._mark
         thread, user, submission = self._check(input, options)
         if submission.secrets:
             raise ValueError(
@@ -179,10 +186,7 @@ class Service:
 
     async def unschedule(self, schedule: Schedule) -> None:
         async with self._inboxes.change(schedule.thread) as inbox:
-            agenda = inbox.agenda
-            for stored in [each for each in agenda.schedules if each.id == schedule.id]:
-                agenda.schedules.remove(stored)
-                agenda.garbage += 1
+            rules.unschedule(inbox, schedule.id)
         await self._server.alarms.review(schedule.thread)
 
     def _check(self, input: Any, options: dict[str, Any]) -> tuple[str, str | None, Submission]:

@@ -77,6 +77,8 @@ class Command(Generic[N]):
     """What runs next, as well as whatever the node's edges and routers name."""
     wait: bool = False
     """Commit the update and pause. Resuming runs the node again."""
+    by: str | None = None
+    """With `resume`: who answered, for the journal."""
 
     PARENT: ClassVar[str] = "__parent__"
 
@@ -125,3 +127,6 @@ class Reconciled:
     done: bool
     result: Any = None
     """What the effect returns to its node, if it is done."""
+    _: KW_ONLY
+    by: str | None = None
+    """Who found that out, for the journal."""

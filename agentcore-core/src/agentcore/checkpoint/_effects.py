@@ -50,6 +50,8 @@ class RecordedEffect:
     """Those that were made in it, over all of its tries. An inner agent's are in its own effects."""
     is_reconciled: bool = False
     """It was cut off, and someone has said what became of it."""
+    reconciled_by: str | None = None
+    """Who last said what became of it, if it was cut off and they were named."""
 
 
 def read_effects(saver: Storage, thread: str) -> list[RecordedEffect]:
@@ -93,6 +95,7 @@ def summary_of(history: list[EffectEntry], unfinished: str, checkpoint_id: str) 
         microseconds=tried.microseconds or None,
         seconds=None if tried.duration is None else tried.duration / 1e6,
         is_reconciled=any(map(_is_verdict, history)),
+        reconciled_by=next((each.reconciled_by for each in reversed(history) if each.reconciled_by), None),
     )
 
 

@@ -110,7 +110,10 @@ def reconcile(saver: Storage, thread: str, effect: UnknownEffect | str, verdict:
         # The same records as a run writes when it is resumed with the verdict.
         questions = head.notes.all_open_questions()
         answered = [each for each in questions if _is_about(each, chosen)]
-        end = cut_off[chosen]._replace(status="done" if verdict.done else "failed", result=verdict.result)
+        status = "done" if verdict.done else "failed"
+        end = cut_off[chosen]._replace(
+            status=status, result=verdict.result, reconciled_by=str(verdict.by or "")
+        )
         answers = [("", head.ordinal, entries.ANSWER, encode([each.id, verdict])) for each in answered]
         log.append([*answers, *effect_drafts(end, head.ordinal)], durable=False)
         log.close("paused" if len(questions) > len(answered) or len(cut_off) > 1 else "stopped")

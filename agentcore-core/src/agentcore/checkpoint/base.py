@@ -233,7 +233,13 @@ class BaseCheckpointSaver(Storage, Closing):
         self._erase_deleted_soon()
 
     def reconcile(
-        self, thread_id: str, effect: UnknownEffect | str, *, done: bool, result: Any = None
+        self,
+        thread_id: str,
+        effect: UnknownEffect | str,
+        *,
+        done: bool,
+        result: Any = None,
+        by: str | None = None,
     ) -> UnknownEffect:
         """Say what became of an unknown effect, given as itself or by its key or idempotency key.
 
@@ -241,11 +247,11 @@ class BaseCheckpointSaver(Storage, Closing):
         otherwise runs again. Raises ResumeError if it is not unknown, and ThreadBusyError during a run.
 
         It reaches the effects of the unfinished step. For a call that a chat has moved past, use
-        `ChatAgent.reconcile`.
+        `ChatAgent.reconcile`. `by` is who found out, for the journal.
         """
         if not done and result is not None:
             raise ValueError("An effect that was not done has no result. Leave it out, or pass done=True.")
-        return _overview.reconcile(self, str(thread_id), effect, Reconciled(done, result))
+        return _overview.reconcile(self, str(thread_id), effect, Reconciled(done, result, by=by))
 
     def verify(self, thread_id: str, head: str | None = None) -> Verification:
         """Check a thread's every record, and raise a JournalError that names the first one that is wrong.

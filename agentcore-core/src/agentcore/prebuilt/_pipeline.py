@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agentcore._agent.conversation.tool_messages import error_message, no_such_tool
+from agentcore._agent.conversation.tool_messages import error_message, no_such_tool, stated_result
 from agentcore._agent.langchain.failures import ToolInvocationError
 from agentcore._agent.langchain.injection import ToolRuntime, values_for
 from agentcore._agent.langchain.tools import LangchainTool
@@ -142,7 +142,7 @@ class ToolNodePipeline(CallPipeline[ToolCallRequest, OwnTool | LangchainTool, An
         if isinstance(recorded, tuple):  # The commands of a graph inside the tool.
             return list(recorded)
         if not is_reply(recorded):  # A person has reconciled the call.
-            recorded = self._reply(parsed.call, recorded, self._edit_of(parsed))
+            recorded = self._reply(parsed.call, stated_result(recorded, done=True), self._edit_of(parsed))
         try:  # Outside the effect: a tool that has run must not run again because its result is wrong.
             return self._format.checked(parsed.call, recorded)
         except ValueError as error:

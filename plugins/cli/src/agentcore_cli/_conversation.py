@@ -181,7 +181,7 @@ class Conversation:
         if not unknown:
             raise AgentCoreError(f"No call on thread {self.thread} is known to be cut off.")
         with self.assembly.stand_in_on(self.thread) as agent:
-            agent.reconcile(unknown[0], result, thread=self.thread)
+            agent.reconcile(unknown[0], result, thread=self.thread, by=user_name())
         notify(f"Recorded as the result of {describe(unknown[0])}")
         return Status.OK
 
@@ -206,7 +206,7 @@ class Conversation:
         answer = checked(text)
         with suppress(ValueError, RecursionError):
             answer = json.loads(answer)
-        return Command(resume={id: answer})
+        return Command(resume={id: answer}, by=user_name())
 
     def _questions(self) -> list[Interrupt]:
         state = self.agent.graph.get_state({"configurable": {"thread_id": self.thread}})

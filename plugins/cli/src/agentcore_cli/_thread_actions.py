@@ -25,6 +25,7 @@ from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
 from agentcore_cli._chat_storage import NAME_LABEL, forget_setup, own_chats, thread_named
 from agentcore_cli._erasing import erase
+from agentcore_cli._input import user_name
 from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._stored import as_json, as_text, escaped
 
@@ -107,7 +108,9 @@ class _Actions:
         done = not options.not_done
         [result] = options.done or [None]  # The parser wraps it in a list.
         with self._open() as saver:
-            effect = saver.reconcile(options.thread, options.effect, done=done, result=result)
+            effect = saver.reconcile(
+                options.thread, options.effect, done=done, result=result, by=options.by or user_name()
+            )
         self._report(
             {"thread_id": options.thread, "effect": effect, "done": done},
             f"{effect.key} is recorded as {'done' if done else 'not done'}. Continue the thread to go on.",

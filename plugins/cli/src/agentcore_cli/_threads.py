@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 
     reconcile = action("reconcile", "say what became of an effect whose outcome is unknown")
     reconcile.add_argument("effect", metavar="EFFECT", help="its key or idempotency key, as show gives them")
+    reconcile.add_argument("--by", metavar="NAME", help="who found out, for the journal (default: you)")
     add = reconcile.add_mutually_exclusive_group(required=True).add_argument
     add("--done", metavar="JSON", type=_result, help="it happened, with this result")
     add("--not-done", action="store_true", help="it did not happen, and may run again")

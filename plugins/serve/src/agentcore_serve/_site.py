@@ -192,7 +192,8 @@ class Site:
         if any(isinstance(questions[id], (Approval, UnknownEffect)) for id in answers):
             message = "That is an approval or an unknown outcome, which takes a decision and not an answer."
             raise Failure(403, "needs_decision", message)
-        return await self.start(served, caller, thread, Command(resume=dict(answers)), **options)
+        command: Command[str] = Command(resume=dict(answers), by=caller.user)
+        return await self.start(served, caller, thread, command, **options)
 
     async def resume_for(
         self, served: Served, caller: Caller, thread: Thread, input: Any, **options: Any

@@ -40,6 +40,8 @@ OUTCOME = "agentcore.outcome"
 "set_aside" if it waits for a reviewer."""
 PROTECTED = "agentcore.protected"
 """On a message that a context window must keep."""
+RECONCILED_BY = "agentcore.reconciled_by"
+"""On the result of a call that was cut off: the names of those who have said what became of it."""
 UNKNOWN_CALLS = "agentcore.unknown_calls"
 """On the result of a tool that calls others: the `id`, `name` and `args` of those that were cut off."""
 
@@ -72,6 +74,11 @@ def failure_cause(result: Message) -> str | None:
     """
     cause: str | None = result.extra.get(CAUSE)
     return cause
+
+
+def reconciled_by(result: Message) -> list[str]:
+    """Who has said what became of a call that a chat had moved past, or of the calls of its script."""
+    return list(result.extra.get(RECONCILED_BY, ()))
 
 
 def latest_handoff(history: Sequence[Message]) -> Message | None:

@@ -25,7 +25,17 @@ def no_such_tool(call: ToolCall, offered: Iterable[str]) -> str:
 
 def as_reply(call: ToolCall, recorded: object, edit: Mapping[str, Any] | None = None) -> Message:
     """The tool message for an effect's result, which is one already unless a person has reconciled it."""
-    return recorded if isinstance(recorded, Message) else with_edit_note(result_message(call, recorded), edit)
+    if isinstance(recorded, Message):
+        return recorded
+    return with_edit_note(result_message(call, stated_result(recorded, done=True)), edit)
+
+
+def stated_result(result: object, *, done: bool | None) -> object:
+    """A person's result for a call that was cut off. If they gave none, the model reads their verdict."""
+    is_blank = result is None or (isinstance(result, str) and not result.strip())
+    if done is None or not is_blank:
+        return result
+    return "The call took effect. Its result is not known." if done else "The call did not take effect."
 
 
 def with_edit_note(reply: Message, edit: Mapping[str, Any] | None) -> Message:

@@ -66,12 +66,15 @@ class Approval:
         """Make the decision to run the call. Nothing happens until an agent or a graph is given it.
 
         Args:
-            args: Arguments that replace the model's of the same name.
+            args: Arguments that replace the model's of the same name. If none differs, that is no edit.
             by: Who decided, for the journal.
         """
-        edited = None if args is None else {**thaw(self.args), **args}
+        edited = {**thaw(self.args), **(args or {})}
+        is_edit = bool(args) and Approval(replace(self.call, args=edited)).digest != self.digest
         made_at = None if self.expires_at is None else time.time()
-        return replace(self._decision(approved=True, by=by), args=edited, made_at=made_at)
+        return replace(
+            self._decision(approved=True, by=by), args=edited if is_edit else None, made_at=made_at
+        )
 
     def rejected(self, reason: str = "", *, by: str | None = None) -> Decision:
         """Make the decision not to run the call. Nothing happens until an agent or a graph is given it.

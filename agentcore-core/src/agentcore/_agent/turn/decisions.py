@@ -84,6 +84,22 @@ def _check_decisions_in_time(resume: object, paused: tuple[Approval, ...], sent_
             check_in_time(approval, sent_at)
 
 
+def check_decision(thread: StoredThread, turn: Turn, decision: Decision) -> None:
+    """Raise if the decision could not be carried out. The thread may be running."""
+    entry = thread.set_aside_call(decision.id)
+    if entry is None:
+        answer_paused_turn(thread, turn, decision)
+    else:
+        _check_set_aside_call(turn, entry, decision)
+
+
+def _check_set_aside_call(turn: Turn, entry: SetAsideCall, decision: Decision) -> None:
+    if decision.approved is True:
+        approval = entry["approval"]
+        check_in_time(approval, turn.sent_at)
+        _check_can_run(turn.agent_named(entry["speaker"]), approval, decision, CallerValues(turn.context))
+
+
 def has_crashed_with(thread: StoredThread, decision: Decision) -> bool:
     """Whether the latest turn is this very decision's, on a call that was set aside, and can go on."""
     turn_messages = last_turn(thread.values.get("messages", ()))
@@ -102,10 +118,7 @@ def decide_set_aside_call(thread: StoredThread, turn: Turn, decision: Decision) 
         raise ResumeError(f"That decision is about another call, so this one to {approval.name} still waits.")
     thread.check_not_paused("decision")
     turn.agent_after(thread.values["messages"])  # Fail for a missing context before any change.
-    values = CallerValues(turn.context)
-    if decision.approved is True:
-        check_in_time(approval, turn.sent_at)
-        _check_can_run(turn.agent_named(entry["speaker"]), approval, decision, values)
+    _check_set_aside_call(turn, entry, decision)
 
     thread.abandon_open_calls()
     # Only a run, which holds the lock, can tell for certain that an earlier decision's tool has not started.
@@ -114,7 +127,7 @@ def decide_set_aside_call(thread: StoredThread, turn: Turn, decision: Decision) 
         raise _settled_error(thread)
     if decision.approved is True:
         return AnswerRun(AnswerRequest(forbids_tools=False), _approval_input(thread, turn, entry, decision))
-    has_other_context = bool(values.differing_keys(approval.binding, approval.call))
+    has_other_context = bool(CallerValues(turn.context).differing_keys(approval.binding, approval.call))
     return AnswerRun(
         AnswerRequest(forbids_tools=has_other_context), _rejection_input(thread, entry, decision)
     )

@@ -23,6 +23,7 @@ from agentcore._agent.tool_step.approvals import Decision
 from agentcore._agent.turn.agent_graphs import AgentGraphs
 from agentcore._agent.turn.decisions import (
     answer_paused_turn,
+    check_decision,
     decide_set_aside_call,
     decision_in,
     has_crashed_with,
@@ -155,6 +156,15 @@ class TurnHandler:
             self.config["configurable"] = {"thread_id": self._thread}
         if metadata:
             self.config["metadata"] = metadata
+
+    async def check_decision(self, mode: Mode) -> None:
+        """In place of `prepare`: raise what that would refuse the decision with, and store nothing."""
+        if self._thread is None or not isinstance(self._message, Decision):
+            raise ResumeError("Give the decision on an approval from reply.pending or agent.pending(thread).")
+        thread = await self._read_thread(mode, self._thread, None)
+        turn = Turn.begin(self._graphs.group, await self._context(mode), self._thread, user=self._user)
+        await turn.resolve_after(mode, thread.values.get("messages", ()))
+        await mode.use_storage(self._graphs.saver, check_decision, thread, turn, self._message)
 
     def _write_conditions(self, thread: StoredThread | None) -> WriteConditions:
         """The run's conditions, with the label that keeps the thread's approvals listed however it ends."""

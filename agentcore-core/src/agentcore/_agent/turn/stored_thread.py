@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from agentcore._agent.conversation.extras import EDIT
+from agentcore._agent.conversation.extras import EDIT, RECONCILED_BY, reconciled_by, with_extra
 from agentcore._agent.conversation.history import abandonment_reason, is_answered, last_turn
-from agentcore._agent.conversation.tool_messages import result_message, with_edit_note
+from agentcore._agent.conversation.tool_messages import result_message, stated_result, with_edit_note
 from agentcore._agent.conversation.unknown_outcomes import reconciled, unknown_calls
 from agentcore._agent.graph_state import MODEL, SET_ASIDE, TOOLS
 from agentcore._agent.handoffs import AgentGroup
@@ -247,7 +247,7 @@ class StoredThread:
         calls = [*asked, *inner_calls_among(effects, asked)]
         return [as_approved(call, head.notes.answers.values()) for call in calls if effect_key(call) in keys]
 
-    def reconcile(self, call: ToolCall, result: object, done: bool | None) -> None:
+    def reconcile(self, call: ToolCall, result: object, done: bool | None, by: str | None) -> None:
         """Put `result` in place of the message which says that the call's outcome is unknown."""
         self.enter_as(None)
         if self._info and self._info.agent is None:
@@ -261,8 +261,11 @@ class StoredThread:
             raise ResumeError(
                 f"Thread {self.name!r} has no such call to {call.name} with an unknown outcome."
             )
-        update = {"messages": [reconciled(placeholder, call, result)]}
-        self._graph.update_state({"configurable": {"thread_id": self.name}}, update, MODEL)
+        result = stated_result(result, done=done)
+        message = reconciled(placeholder, call, result)
+        if by:
+            message = with_extra(message, {RECONCILED_BY: [*reconciled_by(placeholder), by]})
+        self._graph.update_state({"configurable": {"thread_id": self.name}}, {"messages": [message]}, MODEL)
         if done is not None:
             reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
             settle_action(self._saver, str(self.name), effect_key(call), done=done, result=reply)

@@ -16,7 +16,7 @@ TASK: Final = 2
 COMMAND: Final = 3
 """The Outcome of a `Command` that was given as an input."""
 ANSWER: Final = 4
-"""`[interrupt id, value]`."""
+"""`[interrupt id, value]`, and then who answered, if they were named."""
 REJECTION: Final = 5
 """`[interrupt id]`: the task failed after it took this answer, so another may replace it."""
 BREAKPOINT: Final = 6
@@ -173,6 +173,8 @@ class EffectEntry(NamedTuple):
     """It is done, but its result was not to be stored."""
     is_delegated: bool = False
     """Another system carries it out, and `idempotency_key` is the key that it has there."""
+    reconciled_by: str = ""
+    """Of a verdict on an unknown one: who gave it, if they were named."""
 
 
 class ActionTry(NamedTuple):

@@ -111,7 +111,8 @@ _effect = _fields(
     _writes,
     _flag,  # is_withheld
     _flag,  # is_delegated
-    optional=15,
+    _text,  # reconciled_by
+    optional=16,
 )
 _checkpoint = _fields(
     _text,  # source
@@ -138,7 +139,7 @@ _SHAPES = {
     entries.CHECKPOINT: _checkpoint,
     entries.TASK: _task,
     entries.COMMAND: _outcome,
-    entries.ANSWER: _fields(_text, _anything),
+    entries.ANSWER: _fields(_text, _anything, _text, optional=1),
     entries.REJECTION: _names,
     entries.REFUSAL: _names,
     entries.EFFECT: _effect,

@@ -81,6 +81,11 @@ class InboxAgenda:
     def running(self) -> OpenRun | None:
         return self.runs[0] if self.runs and self.runs[0].run.status == "running" else None
 
+    @property
+    def origins(self) -> set[str]:
+        work: list[Run | Schedule] = [*(each.run for each in self.runs), *self.schedules]
+        return {each.origin for each in work if each.origin}
+
     def find(self, run_id: str) -> OpenRun | None:
         return next((each for each in self.runs if each.run.id == run_id), None)
 

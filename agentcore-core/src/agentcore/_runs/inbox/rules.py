@@ -9,7 +9,7 @@ from typing import Final
 from agentcore._journal.log.records import ThreadInfo
 from agentcore._runs.inbox.entries import OpenRun
 from agentcore._runs.inbox.store import Inbox
-from agentcore._runs.records import RunLimitError
+from agentcore._runs.records import Run, RunLimitError
 from agentcore._runtime.recording.ownership import check_owner
 from agentcore.errors import ThreadBusyError, ThreadOwnerError
 
@@ -112,6 +112,24 @@ def begin(inbox: Inbox, chosen: OpenRun, now: float) -> None:
     if chosen.run.status == "queued":
         chosen.run = replace(chosen.run, status="running", started_at=now)
         put_first(inbox, chosen)
+
+
+def stop(inbox: Inbox, run_id: str, *, rolls_back: bool) -> Run | None:
+    """Ask a running run to stop, or take a queued one out. Returns None if it is neither."""
+    open_run = inbox.agenda.find(run_id)
+    if open_run is None:
+        return None
+    if open_run is not inbox.agenda.running:
+        return inbox.end(open_run, "stopped")
+    open_run.halt = "rollback" if rolls_back else open_run.halt or "stop"
+    return open_run.run
+
+
+def unschedule(inbox: Inbox, schedule_id: str) -> None:
+    agenda = inbox.agenda
+    for stored in [each for each in agenda.schedules if each.id == schedule_id]:
+        agenda.schedules.remove(stored)
+        agenda.garbage += 1
 
 
 def put_first(inbox: Inbox, open_run: OpenRun) -> None:

@@ -38,6 +38,7 @@ _MAX_GARBAGE = 64
 
 _HAS_GARBAGE = f"{LABEL_PREFIX}garbage"
 _DUE = f"{LABEL_PREFIX}due"
+_ORIGINS = f"{LABEL_PREFIX}origins"
 _RUNS = f"{LABEL_PREFIX}runs"
 _SCHEDULES = f"{LABEL_PREFIX}schedules"
 
@@ -53,6 +54,7 @@ class Summary(NamedTuple):
     runs: int
     schedules: int
     sequence: int
+    origins: tuple[str, ...]
 
     @classmethod
     def of(cls, info: ThreadInfo) -> Summary:
@@ -66,7 +68,13 @@ class Summary(NamedTuple):
             runs=int(labels[_RUNS]),
             schedules=int(labels[_SCHEDULES]),
             sequence=info.sequence,
+            origins=origins_in(info),
         )
+
+
+def origins_in(info: ThreadInfo) -> tuple[str, ...]:
+    """The origins of an inbox's work, or of the last that it had."""
+    return tuple(str(info.metadata.get(_ORIGINS, "")).split())
 
 
 class Inbox:
@@ -133,6 +141,8 @@ class Inbox:
             _RUNS: sum(not each.is_expiry for each in agenda.runs),
             _SCHEDULES: len(agenda.schedules),
         }
+        if agenda.origins or (self._log.info and _ORIGINS in self._log.info.metadata):
+            labels[_ORIGINS] = " ".join(sorted(agenda.origins))
         return {key: value for key, value in labels.items() if value is not None}
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from agentcore._runs.cron import next_tick
 from agentcore._runs.inbox.entries import InboxAgenda, OpenRun, Request, encode_request
 from agentcore._runs.inbox.store import Inbox
-from agentcore._runs.records import Run, Schedule
+from agentcore._runs.records import ORIGIN, Run, Schedule
 
 
 def due_schedules(inbox: Inbox) -> list[Schedule]:
@@ -69,6 +69,7 @@ def set_expiries(inbox: Inbox, after: Run, expiries: Iterable[tuple[str, float, 
             if_busy="queue",
             created_at=time.time(),
             due_at=at,
+            details={ORIGIN: after.origin} if after.origin else {},
         )
         agenda.runs.append(OpenRun(run, is_decision=True, is_expiry=True))
         inbox.add_request(run_id, encode_request(request))

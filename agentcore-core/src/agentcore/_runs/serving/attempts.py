@@ -17,6 +17,7 @@ from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request, decode_request
 from agentcore._runs.inbox.store import Inboxes
 from agentcore._runs.records import RunStatus
+from agentcore._runs.serving.origins import Origin
 from agentcore._runs.targets.execution import Execution, HeldBack, Result, Secrets, Steered, has_records_of
 from agentcore._runs.targets.target import Expiry, Target
 from agentcore.checkpoint._overview import is_being_written
@@ -65,6 +66,7 @@ class Attempt:
         execution: Execution,
         encoded_request: bytes | None,
         secrets: Secrets | None,
+        origin: Origin | None,
     ) -> None:
         """The request is read from the inbox, unless it is at hand."""
         self.execution = execution
@@ -72,6 +74,7 @@ class Attempt:
         self._inboxes = inboxes
         self.encoded_request = encoded_request
         self._secrets = secrets
+        self._origin = origin
         self._request: Request | None = None
 
     async def outcome(self) -> Ended | Unfinished:
@@ -137,16 +140,17 @@ class Attempt:
         info = execution.head.info
         has_result = execution.has_begun and info and info.status in ("finished", "paused")
         if execution.open_run.home and self._secrets is None and not has_result:
-            await self._check_needs_no_secrets(request)
+            self._secrets = await self._restored_secrets(request)
         return await self._target.execute(execution, request, self._secrets or Secrets())
 
-    async def _check_needs_no_secrets(self, request: Request) -> None:
-        """Raise unless the run can do without what its caller gave it, which died with another process."""
+    async def _restored_secrets(self, request: Request) -> Secrets:
+        """What stands in for what the run's caller gave it, which died with another process. Or raise."""
         target = self._target
         run = self.execution.run
         has_config = target.is_agent or "config" in request.options
-        if has_config and target.context_for and run.user is not None:
-            return
+        context = await in_thread(self._origin.lost_context_of, run) if self._origin else None
+        if has_config and (context is not None or (target.context_for and run.user is not None)):
+            return Secrets(context)
         if await off_loop(target.saver, is_being_written, target.saver, run.thread):
             raise ThreadBusyError
         lost = "context" if has_config else "config"

@@ -25,9 +25,11 @@ _CPU_SHARE = 0.02
 class InboxIndex:
     """The open inboxes of one agent or graph. Those that other processes have closed stay until a survey."""
 
-    def __init__(self, storage: Storage, names: Sequence[str]) -> None:
+    def __init__(self, storage: Storage, names: Sequence[str], origin: str | None) -> None:
+        """With an `origin`, it has only the inboxes with work of that."""
         self._storage = storage
         self._names = names
+        self._origin = origin
         self._open: dict[str, Summary] = {}
         self._by_user: dict[str, dict[str, Summary]] = {}
         self._by_server: dict[str, dict[str, Summary]] = {}
@@ -105,6 +107,8 @@ class InboxIndex:
         if summary.name not in self._names or known == summary:
             return
         self.forget(thread)
+        if self._origin and self._origin not in summary.origins:
+            return
         self._open[thread] = summary
         if summary.user:
             self._by_user.setdefault(summary.user, {})[thread] = summary

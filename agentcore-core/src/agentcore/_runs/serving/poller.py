@@ -10,7 +10,7 @@ from contextvars import Context
 
 from agentcore._journal.log.inboxes import thread_of_inbox
 from agentcore._journal.log.queues import off_loop
-from agentcore._runs.inbox.store import Summary
+from agentcore._runs.inbox.store import Summary, origins_in
 from agentcore._runs.serving.attempts import logger
 from agentcore._runs.serving.server import Server
 from agentcore.errors import JournalError
@@ -139,7 +139,10 @@ class Poller:
 
         def find() -> list[str]:
             old = (info for info in server.inboxes.find_untidy() if info.microseconds < before * 1e6)
-            return [thread_of_inbox(info.id) or "" for info in old if info.agent in server.target.names]
+            own = (info for info in old if info.agent in server.target.names)
+            if origin := server.origin:
+                own = (info for info in own if origin.name in origins_in(info))
+            return [thread_of_inbox(info.id) or "" for info in own]
 
         for thread in await off_loop(server.target.saver, find):
             await server.inboxes.tidy(thread)

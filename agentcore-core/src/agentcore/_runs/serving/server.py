@@ -21,6 +21,7 @@ from agentcore._runs.records import Run, RunLimitError, Schedule
 from agentcore._runs.serving.alarms import Alarms
 from agentcore._runs.serving.attempts import Attempt, Ended, Unfinished, logger
 from agentcore._runs.serving.inbox_index import InboxIndex
+from agentcore._runs.serving.origins import Origin
 from agentcore._runs.serving.outcomes import KeptSecrets, record_outcome
 from agentcore._runs.serving.presence import Presence
 from agentcore._runs.targets.execution import Execution, Secrets
@@ -45,11 +46,12 @@ class Lease:
 class Server:
     """The runs of one Runner, on one event loop."""
 
-    def __init__(self, target: Target, max_running: int) -> None:
+    def __init__(self, target: Target, max_running: int, origin: Origin | None = None) -> None:
         """With `max_running` at 0, it only stores runs, for others to do."""
         self.target = target
         self.max_running = max_running
-        self.index = InboxIndex(target.saver, target.names)
+        self.origin = origin
+        self.index = InboxIndex(target.saver, target.names, origin.name if origin else None)
         self.inboxes = Inboxes(target.saver, self._note_change)
         self.followers = Followers(target, self.inboxes)
         self.presence = Presence(target.saver)
@@ -102,14 +104,10 @@ class Server:
     async def stop(self, run: Run, *, rolls_back: bool) -> Run | None:
         """Ask a running run to stop, or take a queued one out. Returns None if it is neither."""
         async with self.inboxes.change(run.thread) as inbox:
-            open_run = inbox.agenda.find(run.id)
-            if open_run is None or inbox.name not in self.target.names:
+            is_own = inbox.name in self.target.names
+            if not (is_own and (stopped := rules.stop(inbox, run.id, rolls_back=rolls_back))):
                 return None
-            if open_run is inbox.agenda.running:
-                open_run.halt = "rollback" if rolls_back else open_run.halt or "stop"
-                run = open_run.run
-            else:
-                run = inbox.end(open_run, "stopped")
+        run = stopped
         if lease := self.leases.get(run.thread):
             self.apply_agenda(lease, inbox.agenda)
         if run.has_ended:
@@ -178,7 +176,8 @@ class Server:
         if finished:
             await self._tell_followers(finished.execution, outcome, ended, lease)
         for schedule in timers.due_schedules(inbox):
-            await self._tick(schedule)
+            if self.origin is None or schedule.origin == self.origin.name:
+                await self._tick(schedule)
 
     async def _erase_unchecked_input(self, thread: str) -> None:
         """Erase the inputs of ended runs now, if a check may have kept a part of one out of the thread."""
@@ -199,7 +198,9 @@ class Server:
         execution = self.target.execution(open_run, head, feed)
         execution.is_retry = lease.retries > 0
         _, secrets = self.secrets.get((run.thread, run.id), (None, None))
-        lease.attempt = Attempt(self.target, self.inboxes, execution, at_hand.get(run.id), secrets)
+        lease.attempt = Attempt(
+            self.target, self.inboxes, execution, at_hand.get(run.id), secrets, self.origin
+        )
         self.apply_agenda(lease, inbox.agenda)
 
     async def _choose(self, inbox: Inbox, head: Head | None) -> tuple[OpenRun, Head] | None:
@@ -219,7 +220,7 @@ class Server:
         head = head or await self.inboxes.head(inbox.thread)
         now = time.time()
         chosen = rules.next_run(inbox, is_paused=_is_paused(head), now=now)
-        if chosen is None:
+        if chosen is None or (self.origin and not self.origin.has_work_in(agenda, now)):
             return None
         if chosen.home not in ("", own_id) and await self.presence.is_alive(chosen.home):
             agenda.server = chosen.home

@@ -248,5 +248,6 @@ def _steer(run: Run, saved: StoredCheckpoint, command: Command[Any]) -> list[Not
         notes.append((entries.COMMAND, outcome))
     if command.resume is not None:
         answers = match_answers(run.ledger, saved, command.resume)
-        notes += ((entries.ANSWER, pair) for pair in answers.items())
+        name = [str(command.by)] if command.by else []
+        notes += ((entries.ANSWER, (*pair, *name)) for pair in answers.items())
     return notes

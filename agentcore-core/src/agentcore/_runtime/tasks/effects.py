@@ -302,9 +302,9 @@ class Effect:
             if not isinstance(verdict, Reconciled):
                 raise GraphInterrupt([question])
             if verdict.done:
-                self._record("done", verdict.result)
+                self._record("done", verdict.result, by=verdict.by)
             else:
-                self._record("failed")
+                self._record("failed", by=verdict.by)
         return self._history[-1].status == "done" and not self._history[-1].is_withheld
 
     def _replay_unfinished(self, last: EffectEntry | None) -> NoReturn:
@@ -436,7 +436,9 @@ class Effect:
             for task in call_chain(self._branch):
                 self._ledger.settle_answer(scope_of(task).task_id)
 
-    def _record(self, status: str, result: Any = None, staged: Staging | None = None) -> None:
+    def _record(
+        self, status: str, result: Any = None, staged: Staging | None = None, *, by: str | None = None
+    ) -> None:
         """Add a state of the effect to its history, and to the journal if the run has one."""
         root = self._branch
         while caller := root.run.place.caller:
@@ -446,6 +448,8 @@ class Effect:
         entry = self._entry(root, status, result, staged)
         if self._history and (last := self._history[-1]).is_delegated:
             entry = entry._replace(idempotency_key=last.idempotency_key, is_delegated=True)
+        if by:
+            entry = entry._replace(reconciled_by=str(by))
         if self._journal.log:
             holds = self._ends_task and status == "done"
             notes = [(entries.EFFECT, self._as_saved(entry))]

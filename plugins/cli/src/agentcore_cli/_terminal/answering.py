@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentcore.types import Command, Interrupt
-from agentcore_cli._input import checked
+from agentcore_cli._input import checked, user_name
 from agentcore_cli._output import notify, visible_json
 from agentcore_cli._terminal.editing import Editor
 
@@ -35,7 +35,7 @@ class Answerer:
                 answer = self._fill_in(form, [word for each in options for word in _choices(each)])
         except EOFError:
             return None
-        return Command(resume={question.id: answer})
+        return Command(resume={question.id: answer}, by=user_name())
 
     def _fill_in(self, form: Mapping[str, Any], alternatives: list[Any]) -> Any:
         """Return the form's values once the user has seen them together, or one of its alternatives."""

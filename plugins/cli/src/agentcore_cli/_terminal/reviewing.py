@@ -30,6 +30,8 @@ class Reviewer:
                 answer = self.editor.answer("Run it? [y, e to edit, or n and a reason] ")
                 word, _, reason = answer.partition(" ")
                 if answer.lower() in ("y", "yes"):
+                    if edited is None or edited.keys() >= approval.args.keys():
+                        return approval.approved(args=edited, by=user_name())
                     # Not approved(args=), which would bring back an argument that they have removed.
                     return replace(approval.approved(by=user_name()), args=edited)
                 if word.lower().rstrip(",.:") in ("n", "no"):

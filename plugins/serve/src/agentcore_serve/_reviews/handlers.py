@@ -102,7 +102,9 @@ class Reviews:
         for call in await unknown_outcomes(served, thread):
             if isinstance(call, ToolCall) and served.agent and call.id == request.path_params["id"]:
                 result = _result_for_model(verdict)
-                await served.agent.areconcile(call, result, thread=thread.id, done=verdict.done)
+                await served.agent.areconcile(
+                    call, result, thread=thread.id, done=verdict.done, by=caller.user
+                )
                 return await self._settled(served, caller, thread)
             if isinstance(call, UnknownEffect) and call.idempotency_key == request.path_params["id"]:
                 await served.runner.aresult(await self._continue_graph(served, caller, thread, call, verdict))
@@ -132,10 +134,18 @@ class Reviews:
             raise Failure(400, "invalid_request", "An effect that was not done has no result.", "result")
         for question in await served.interrupts(thread):
             if question.value == effect:
-                answer: Command[str] = Command(resume={question.id: Reconciled(verdict.done, verdict.result)})
+                outcome = Reconciled(verdict.done, verdict.result, by=caller.user)
+                answer: Command[str] = Command(resume={question.id: outcome})
                 return await self._site.resume_for(served, caller, thread, answer)
         await permissions.acting_for_owner(served, caller, thread)  # Refuse before anything is stored.
-        record = partial(served.saver.reconcile, thread.id, effect, done=verdict.done, result=verdict.result)
+        record = partial(
+            served.saver.reconcile,
+            thread.id,
+            effect,
+            done=verdict.done,
+            result=verdict.result,
+            by=caller.user,
+        )
         await off_loop(served.saver, record)
         return await self._site.resume_for(served, caller, thread, None)
 
