@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 import uvicorn
@@ -15,9 +16,9 @@ from starlette.testclient import TestClient
 from agentcore import ChatAgent, OutcomeUnknownError, Registry, ToolCall, ToolError, Usage, tool
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.graph import START, StateGraph
+from agentcore.runs import Backlog
 from agentcore.testing import Delay, MockModel
 from agentcore_console import create_app
-from agentcore_console._operator import wait_for_runs
 
 TOKEN = "open-sesame"
 
@@ -60,6 +61,12 @@ class Shop:
     def lose_a_payment(self, thread):
         with pytest.raises(OutcomeUnknownError):
             self.payments.invoke({"order": thread}, {"configurable": {"thread_id": thread}})
+
+    def wait_for_runs(self):
+        """Wait until no run is running or due."""
+        backlog = Backlog(self.saver)
+        while any(run.due_at <= time.time() for each in backlog.threads() for run in backlog.read(each).runs):
+            time.sleep(0.01)
 
     def _clerk(self, request):
         last, count = request.messages[-1], len(request.messages)
@@ -105,7 +112,7 @@ class Visitor(TestClient):
     def submit(self, to, fields, /, **more):
         """Returns the form's answer, once any run that it starts has ended."""
         answer = self.post(to, data={"_key": self.key, **fields, **more}, follow_redirects=False)
-        wait_for_runs()
+        self.shop.wait_for_runs()
         return answer.text
 
     def version_of(self, path, **query):
@@ -123,7 +130,6 @@ def shop(tmp_path):
     with shop.saver:
         yield shop
         shop.gate.set()
-        wait_for_runs()
 
 
 @pytest.fixture
@@ -132,11 +138,14 @@ def stranger(shop):
 
     def stranger(**settings):
         settings.setdefault("registry", Registry(plugins=False))
-        return Visitor(
-            create_app(checkpointer=shop.saver, token=TOKEN, **settings), base_url="http://127.0.0.1"
-        )
+        app = create_app(checkpointer=shop.saver, token=TOKEN, **settings)
+        visitor = consoles.enter_context(Visitor(app, base_url="http://127.0.0.1"))
+        visitor.shop = shop
+        return visitor
 
-    return stranger
+    with ExitStack() as consoles:
+        yield stranger
+        shop.gate.set()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, consol
     visitor = console()
     [form] = visitor.forms("/inbox", "/decide")
 
-    assert 'Approval refund t { "order": 17 } To answer here' in visitor.read("/inbox")
+    assert re.search('Approval refund t Since .* UTC { "order": 17 } To answer here', visitor.read("/inbox"))
     assert "needs the agent's code" in visitor.submit(
         "/decide", form, action="approve", digest=approval.digest
     )
@@ -111,7 +111,7 @@ def test_a_graphs_question_is_answered_with_the_consoles_context(shop, console):
     asking.compile(shop.saver).invoke({}, {"configurable": {"thread_id": "t"}})
     visitor = console(agent=graph.compile(), context="staff")
 
-    assert "Question t Which colour?" in visitor.read("/inbox")
+    assert re.search("Question t .* Which colour", visitor.read("/inbox"))
     visitor.submit("/answer", visitor.forms("/inbox", "/answer")[0], value="teal")
     assert shop.saver.read_thread("t").values == {"colour": "teal", "by": "staff"}
 
@@ -128,7 +128,8 @@ def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(sh
     assert "user Hi assistant Welcome." in visitor.read("/chat", id="t")
     assert [request.messages[0].text for request in model.requests] == ["You work for A."]
 
-    failed = visitor.submit("/chat", form, text="Still there?", _request="2")
+    visitor.submit("/chat", form, text="Still there?", _request="2")
+    failed = visitor.read("/chat", id="t")
     assert "It failed with RuntimeError" in failed and "sk-123" not in failed
     visitor.submit("/continue", visitor.forms("/chat", "/continue", id="t")[0])
     assert "assistant Here again." in visitor.read("/chat", id="t")
@@ -156,7 +157,8 @@ def test_a_reply_shows_as_it_is_written(shop, console):
         "working Once upon" in visitor.read("/chat", id="t") for _ in range(999)
     )
     assert visitor.version_of("/chat", id="t") != before
-    assert "is still running" in visitor.post("/chat", data={**form, "text": "Hurry"}).text
+    visitor.post("/chat", data={**form, "text": "Hurry"})
+    assert "queued Hurry Cancel" in visitor.read("/chat", id="t")
 
 
 def test_a_functions_thread_is_answered_by_it_and_refused_by_a_chat_agent(shop, console):

@@ -19,7 +19,7 @@ def test_the_readmes_plugin_gets_a_page_with_a_table_facts_and_a_form(run_page, 
     registry.add_plugin(run_page(Path(__file__).parents[1] / "README.md"))
     visitor, path = console(registry=registry, pages=["shop:Bolt"]), "/pages/shop/orders"
 
-    assert "Inbox Orders" in visitor.read("/")
+    assert "Orders ada" in visitor.read("/")
     assert "Orders of Bolt Order Status 17 held" in visitor.read(path)
     assert f'href="{path}?order=17"' in visitor.get(path).text
     [form] = visitor.forms(path, path, order="17")

@@ -12,9 +12,9 @@ from starlette.staticfiles import StaticFiles
 from agentcore import Registry, SettingError, asgi, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore_console._agents import Agents
+from agentcore_console._lifetime import Lifetime
 from agentcore_console._listing import Listing
-from agentcore_console._operator import Operator
-from agentcore_console._pages import decisions, inbox, plugins, threads, timeline, transcript
+from agentcore_console._pages import decisions, inbox, plugins, threads, timeline, transcript, work
 from agentcore_console._web.site import Site
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ def create_app(
         app = create_app(agent, token=os.environ["AGENTCORE_CONSOLE_TOKEN"])
 
     Args:
-        agent: A `ChatAgent` or a compiled graph, with which the console answers and continues threads.
+        agent: A `ChatAgent` or a compiled graph, with which the console answers and continues threads,
+            or a list of those with different names. Each thread is run by its own agent only.
         token: What a person must enter to sign in.
         checkpointer: The threads to show, as an object or a spec. By default they are the agent's.
         context: The context of runs on threads that have no user. On a thread that has one, a run gets
@@ -47,26 +48,24 @@ def create_app(
         **guard: The settings of `agentcore.asgi.Guard`, such as `hosts`, `origins` and `max_body`.
 
     Raises:
-        SettingError: There is neither an agent nor a checkpointer, the agent is of another kind, or the
-            token is empty.
+        SettingError: There is neither an agent nor a checkpointer, an agent is of another kind, two have
+            the same name or different checkpointers, or the token is empty.
     """
     if isinstance(agent, BaseCheckpointSaver | str):
         raise SettingError("The first argument is a ChatAgent or a graph. Pass threads as checkpointer=.")
     saver = registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
-    operator = None if agent is None else Operator(agent, saver, context)
-    if operator:
-        saver = operator.saver
-    if saver is None:
-        raise SettingError("The console needs a checkpointer or an agent.")
-    agents = Agents(saver, operator)
-    listing = Listing(saver)
+    given = agent if isinstance(agent, list | tuple) else [] if agent is None else [agent]
+    agents = Agents(given, saver, context)
+    listing = Listing(agents.saver)
     site = Site(token)
     threads.add_to(site, listing)
     inbox.add_to(site, agents, listing)
+    work.add_to(site, agents)
     transcript.add_to(site, agents)
     timeline.add_to(site, agents)
     decisions.add_to(site, agents)
     plugins.PluginPages(registry, pages).add_to(site)
     static = Mount("/static", StaticFiles(packages=[("agentcore_console", "static")]))
     app = Starlette(routes=[*site.routes, static], exception_handlers={404: site.not_found})
+    app.add_middleware(Lifetime, agents)
     return asgi.Guard(app, **guard)

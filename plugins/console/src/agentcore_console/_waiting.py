@@ -1,12 +1,14 @@
-"""What a thread needs a person for."""
+"""Where a thread stands: what it needs a person for, and what is under way on it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from agentcore import Approval, ToolCall
+from agentcore import Approval, Decision, Message, ToolCall
 from agentcore.chat_state import (
     PENDING_LABEL,
     as_approved,
@@ -17,63 +19,152 @@ from agentcore.chat_state import (
     unknown_calls,
 )
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
-from agentcore.types import Interrupt, UnknownEffect
+from agentcore.runs import OpenWork, Run
+from agentcore.types import Command, Interrupt, UnknownEffect
+from agentcore_console._agents import Agents
+from agentcore_console._failures import Failure, failures_on
+from agentcore_console._operator import ORIGIN, Operator
 from agentcore_console._web.values import conversation_in
 
 UNFINISHED = ("failed", "crashed", "stopped")
 
 
-@dataclass(frozen=True)
-class Waiting:
-    """The approvals, questions and unknown outcomes that a thread has. It is false if there are none."""
+class QueuedRun(NamedTuple):
+    """A run that waits its turn, with a few words on what it is."""
 
-    info: ThreadInfo
-    approvals: tuple[Approval, ...]
-    questions: tuple[Interrupt, ...]
-    effects: tuple[UnknownEffect, ...]
+    run: Run
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """All that the macros `standing` and `composer` show of a thread. It is true if a person is needed."""
+
+    thread: str
+    info: ThreadInfo | None
+    """None for a new chat."""
+    operator: Operator | None
+    choices: Sequence[Operator] = ()
+    """The agents with which it can start, if it is a new chat."""
+    work: OpenWork
+    queued: Sequence[QueuedRun] = ()
+    failures: Sequence[Failure] = ()
+    overview: ThreadOverview | None = None
+    approvals: Sequence[Approval] = ()
+    questions: Sequence[Interrupt] = ()
+    effects: Sequence[UnknownEffect] = ()
     """The effects that were cut off in the thread's unfinished step."""
-    unknown_calls: dict[str, ToolCall]
-    """The cut-off calls that a chat has moved past, by the id of the message that tells the model so."""
-    calls: dict[str, ToolCall]
-    """The model's calls and those of its scripts, by the key of their effects."""
-    answers: tuple[object, ...] = ()
+    unknown_calls: Mapping[str, ToolCall] = field(default_factory=dict)
+    """The cut-off calls that a chat has moved past, each by an id that no other has."""
+    calls: Mapping[str, ToolCall] = field(default_factory=dict)
+    """If there are `effects`: the model's calls and those of its scripts, by the key of their effects."""
 
     @property
-    def thread(self) -> str:
-        return self.info.id
+    def running(self) -> Run | None:
+        return next((run for run in self.work.runs if run.status == "running"), None)
+
+    @property
+    def reply_so_far(self) -> str:
+        """What the model has written of the message that is not stored yet."""
+        return self.operator.reply_so_far(self.running) if self.operator and self.running else ""
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether it can continue without an answer, as after a failure or at a breakpoint."""
+        overview = self.overview
+        if overview is None or self.running or self.queued:
+            return False
+        is_at_rest = overview.status in ("paused", *UNFINISHED)
+        return is_at_rest and not (overview.interrupts or overview.unknown_effects)
+
+    @property
+    def step_began(self) -> datetime | None:
+        """When the step began in which it has paused or was cut off."""
+        return self.overview and datetime.fromisoformat(self.overview.created_at)
 
     def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
         """Return the arguments that ran, if a reviewer changed them."""
-        approved = as_approved(call, self.answers)
+        approved = as_approved(call, self.overview.answers if self.overview else ())
         return None if approved is call else approved.args
 
     def __bool__(self) -> bool:
-        return bool(self.approvals or self.questions or self.effects or self.unknown_calls)
+        return bool(self.approvals or self.questions or self.effects or self.unknown_calls or self.can_go_on)
 
 
-def waiting_in(saver: BaseCheckpointSaver, thread: ThreadOverview, info: ThreadInfo) -> Waiting:
-    """Find what a thread waits for. One that is running waits for nothing."""
-    if thread.status in ("running", "dispatched"):
-        return Waiting(info, (), (), (), {}, {})
-    messages = conversation_in(thread.values)
-    approvals, questions = split_interrupts(thread.interrupts, thread.thread_id)
-    if info.metadata.get(PENDING_LABEL):
-        approvals += set_aside_approvals(saver, info.id)
-    calls = [call for message in messages for call in message.tool_calls]
-    if thread.unknown_effects:
-        calls += open_inner_calls(saver, info.id)
-    return Waiting(
+def standing_of(agents: Agents, thread: str) -> Standing:
+    """Read where a thread stands, which may be a new chat. Raises JournalError if it is damaged.
+
+    It reads the thread's latest state and its open runs, and none of its history.
+    """
+    saver = agents.saver
+    # The runs come first. A decision leaves them only after the thread has it, so one of the two shows it.
+    work = agents.backlog.read(thread)
+    info = saver.get_thread(thread)
+    operator = agents.operator_of(info) if info else agents.named(work.runs[0].name) if work.runs else None
+    choices = () if info or work.runs else agents.chatting
+    if len(choices) == 1:
+        [operator] = choices
+    inputs = {run.id: operator.input_of(run) for run in work.runs} if operator else {}
+    overview = saver.read_thread(thread) if info and saver.last_record(thread) else None
+    messages = conversation_in(overview.values) if overview else []
+    starters = ([operator] if operator else choices) if work.version else ()
+    standing = Standing(
+        thread=thread,
         info=info,
-        approvals=approvals,
-        questions=questions,
-        effects=thread.unknown_effects,
-        unknown_calls={str(result.id): call for call, result in unknown_calls(messages)},
+        operator=operator,
+        choices=choices,
+        work=work,
+        queued=[QueuedRun(run, _label_of(run, inputs.get(run.id))) for run in work.runs if _is_queued(run)],
+        failures=[failure for each in starters for failure in failures_on(each, thread, info, messages)],
+        overview=overview,
+    )
+    return _with_cards(standing, saver, messages, _answered_by(inputs.values()))
+
+
+def _with_cards(
+    standing: Standing, saver: BaseCheckpointSaver, messages: list[Message], answered: set[str]
+) -> Standing:
+    """Add what the thread waits for, except for the questions whose answers are on their way."""
+    overview = standing.overview
+    if overview is None:
+        return standing
+    approvals, questions = split_interrupts(overview.interrupts, standing.thread)
+    if overview.metadata.get(PENDING_LABEL):
+        approvals += set_aside_approvals(saver, standing.thread)
+    calls = []
+    if overview.unknown_effects:
+        calls = [call for message in messages for call in message.tool_calls]
+        calls += open_inner_calls(saver, standing.thread)
+    return replace(
+        standing,
+        approvals=[each for each in approvals if each.id not in answered],
+        questions=[each for each in questions if each.id not in answered],
+        effects=overview.unknown_effects,
+        unknown_calls={f"{result.id}/{call.id}": call for call, result in unknown_calls(messages)},
         calls={effect_key(call): call for call in calls},
-        answers=thread.answers,
     )
 
 
-def can_go_on(thread: ThreadOverview) -> bool:
-    """Whether a thread can continue without an answer, as after a failure or at a breakpoint."""
-    is_at_rest = thread.status in ("paused", *UNFINISHED)
-    return is_at_rest and not (thread.interrupts or thread.unknown_effects)
+def _answered_by(inputs: Iterable[object]) -> set[str]:
+    """Return the ids of the approvals and questions that these inputs of runs answer."""
+    ids: set[str] = set()
+    for input in inputs:
+        if isinstance(input, Decision):
+            ids.add(input.id)
+        elif isinstance(input, Command) and isinstance(input.resume, dict):
+            ids.update(input.resume)
+    return ids
+
+
+def _is_queued(run: Run) -> bool:
+    """Whether a run waits its turn. One that an application has set for later is not shown on its thread."""
+    return run.status == "queued" and (run.origin == ORIGIN or run.due_at <= time.time())
+
+
+def _label_of(run: Run, input: object) -> str:
+    """Describe a queued run. A customer's text stays out, since no input check has seen it yet."""
+    if isinstance(input, Decision):
+        return ("An approval" if input.approved else "A rejection") + (f" by {input.by}" if input.by else "")
+    if isinstance(input, Message):
+        return input.text if run.origin == ORIGIN else "A message"
+    return "An answer" if isinstance(input, Command) else "A run"

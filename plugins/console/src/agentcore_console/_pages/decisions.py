@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from weakref import WeakValueDictionary
 
 from agentcore import AgentCoreError
 from agentcore.errors import ResumeError
+from agentcore.runs import Run
 from agentcore_console._agents import Agents
-from agentcore_console._waiting import Waiting, can_go_on, waiting_in
+from agentcore_console._answers import fields_of, read_answer, read_value
+from agentcore_console._failures import WITHHELD, Failure
+from agentcore_console._operator import Operator
+from agentcore_console._waiting import Standing, standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Visit
 
 _SETTLED = "That no longer waits: someone has settled it, or a new message withdrew it."
+_PATIENCE_SECONDS = 0.5
+"""How long a form waits for its run, so that a quick refusal shows beside what was typed."""
 
 
 def add_to(site: Site, agents: Agents) -> None:
     forms = _Forms(agents)
+    site.add_to_templates(answer_fields=fields_of)
     site.add_form("/chat", forms.say)
     site.add_form("/decide", forms.decide)
     site.add_form("/answer", forms.answer)
@@ -28,7 +39,8 @@ class _Forms:
 
     def __init__(self, agents: Agents) -> None:
         self._agents = agents
-        self._saver = agents.saver
+        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._turns_lock = threading.Lock()
 
     def say(self, visit: Visit) -> str:
         """Send a chat message."""
@@ -37,73 +49,104 @@ class _Forms:
         variables = visit.json_object("variables", "The variables")
         if not (thread and form.get("text", "").strip()):
             raise AgentCoreError("The message is empty. Write one.")
-        self._agents.require_operator(thread).say(thread, form["text"], form.get("_request"), variables or {})
-        return self._report(thread, "")
+        operator = self._agents.require_operator(thread, form.get("agent", ""))
+        run = operator.say(thread, form["text"], form.get("_request") or secrets.token_hex(), variables or {})
+        _, failure = self._outcome(operator, run)
+        if failure and failure.unsent:
+            raise AgentCoreError(failure.problem)
+        return ""
 
     def decide(self, visit: Visit) -> str:
         """Approve or reject a call, in the name of whoever has signed in."""
         form = visit.form
-        waiting = self._waiting(visit)
         by = visit.session.name
         # The digest is of the call that the person saw.
         seen = (form.get("id"), form.get("digest"))
-        approval = next((each for each in waiting.approvals if (each.id, each.digest) == seen), None)
-        if approval is None:
-            raise ResumeError(_SETTLED)
-        if visit.chose("approve", "reject"):
-            decision = approval.approved(args=visit.json_object("args", "The arguments"), by=by)
-        else:
-            decision = approval.rejected(form.get("reason", "").strip(), by=by)
-        self._agents.require_operator(waiting.thread).answer(waiting.thread, approval.id, decision)
+        with self._turn_at(visit) as standing:
+            approval = next((each for each in standing.approvals if (each.id, each.digest) == seen), None)
+            if approval is None:
+                raise ResumeError(_SETTLED)
+            if visit.chose("approve", "reject"):
+                decision = approval.approved(args=visit.json_object("args", "The arguments"), by=by)
+            else:
+                decision = approval.rejected(form.get("reason", "").strip(), by=by)
+            operator = self._agents.require_operator(standing.thread)
+            try:
+                run = operator.decide(standing.thread, decision)
+            except AgentCoreError as error:
+                if operator.withholds_context(standing.thread):
+                    raise AgentCoreError(f"{error} {WITHHELD}") from None
+                raise
         verdict = "Approved" if decision.approved else "Rejected"
-        return self._report(waiting.thread, f"{verdict} {approval.name}.")
+        return self._report(operator, run, approval.id, f"{verdict} {approval.name}.")
 
     def answer(self, visit: Visit) -> str:
         """Answer a thread's question."""
-        form = visit.form
-        waiting = self._waiting(visit)
-        if form.get("id") not in [question.id for question in waiting.questions]:
-            raise ResumeError(_SETTLED)
-        self._agents.require_operator(waiting.thread).answer(waiting.thread, form["id"], _value(visit))
-        return self._report(waiting.thread, "Answered.")
+        with self._turn_at(visit) as standing:
+            question = next((each for each in standing.questions if each.id == visit.form.get("id")), None)
+            if question is None:
+                raise ResumeError(_SETTLED)
+            answer = read_answer(visit, question.response_schema)
+            operator = self._agents.require_operator(standing.thread)
+            run = operator.answer(standing.thread, question.id, answer, by=visit.session.name)
+        return self._report(operator, run, question.id, "Answered.")
 
     def reconcile(self, visit: Visit) -> str:
         """Record whether a call or an effect that was cut off took effect."""
-        form = visit.form
-        waiting = self._waiting(visit)
         done = visit.chose("done", "not-done")
-        id = form.get("id", "")
-        if call := waiting.unknown_calls.get(id):
-            verdict = "The call took effect." if done else "The call did not take effect."
-            result = f"{verdict} {form.get('value', '')}".strip()
-            self._agents.require_operator(waiting.thread).reconcile(waiting.thread, call, result, done=done)
-        elif id in [effect.idempotency_key for effect in waiting.effects]:
-            self._saver.reconcile(waiting.thread, id, done=done, result=_value(visit) if done else None)
-        else:
-            raise ResumeError(_SETTLED)
+        id = visit.form.get("id", "")
+        by = visit.session.name
+        with self._turn_at(visit) as standing:
+            thread = standing.thread
+            if call := standing.unknown_calls.get(id):
+                verdict = "The call took effect." if done else "The call did not take effect."
+                result = f"{verdict} {visit.form.get('value', '')}".strip()
+                agent = self._agents.require_operator(thread).require_agent()
+                agent.reconcile(call, result, thread=thread, done=done, by=by)
+            elif id in [effect.idempotency_key for effect in standing.effects]:
+                value = read_value(visit) if done else None
+                self._agents.saver.reconcile(thread, id, done=done, result=value, by=by)
+            else:
+                raise ResumeError(_SETTLED)
         return f"Recorded as {'done' if done else 'not done'}."
 
     def go_on(self, visit: Visit) -> str:
-        thread = visit.form.get("thread", "")
-        if not can_go_on(self._saver.read_thread(thread)):
-            raise ResumeError("That thread has nothing to continue with now.")
-        self._agents.require_operator(thread).go_on(thread)
-        return self._report(thread, "Continued.")
+        with self._turn_at(visit) as standing:
+            if not standing.can_go_on:
+                raise ResumeError("That thread has nothing to continue with now.")
+            operator = self._agents.require_operator(standing.thread)
+            run = operator.go_on(standing.thread)
+        _, failure = self._outcome(operator, run)
+        if failure:
+            raise AgentCoreError(failure.problem)
+        return "Continued."
 
-    def _waiting(self, visit: Visit) -> Waiting:
+    @contextmanager
+    def _turn_at(self, visit: Visit) -> Iterator[Standing]:
+        """Read the form's thread, one form at a time. Of two people who decide at once, one is told so."""
         thread = visit.form.get("thread", "")
-        info = self._saver.get_thread(thread)
-        if info is None:
-            raise AgentCoreError(f"There is no thread {thread!r}.")
-        return waiting_in(self._saver, self._saver.read_thread(thread), info)
+        with self._turns_lock:
+            turn = self._turns.setdefault(thread, threading.Lock())
+        with turn:
+            standing = standing_of(self._agents, thread)
+            if standing.info is None:
+                raise AgentCoreError(f"There is no thread {thread!r}.")
+            yield standing
 
-    def _report(self, thread: str, done: str) -> str:
-        """Say what was done, unless the thread's job has already failed."""
-        job = self._agents.job_on(thread)
-        if job and job.problem:
-            raise AgentCoreError(job.problem)
+    def _report(self, operator: Operator, run: Run, answered: str, done: str) -> str:
+        """Say that an answer was taken, unless it was refused. A later failure is the thread's to show."""
+        if run.status == "queued":
+            return f"{done} It is queued."
+        standing, failure = self._outcome(operator, run)
+        waiting = [*(each.id for each in standing.approvals), *(each.id for each in standing.questions)]
+        if failure and (answered in waiting or isinstance(failure.run.error, ResumeError)):
+            raise AgentCoreError(failure.problem)
         return done
 
-
-def _value(visit: Visit) -> Any:
-    return visit.json("value", "The value") if visit.form.get("is_json") else visit.form.get("value", "")
+    def _outcome(self, operator: Operator, run: Run) -> tuple[Standing, Failure | None]:
+        """Wait briefly for a run that has begun. Returns where its thread then stands, and its failure."""
+        if run.status == "running":
+            with suppress(Exception):  # The run's error is stored with it.
+                operator.runner.result(run, timeout=_PATIENCE_SECONDS)
+        standing = standing_of(self._agents, run.thread)
+        return standing, next((each for each in standing.failures if each.run.id == run.id), None)

@@ -10,7 +10,7 @@ from agentcore.checkpoint.base import ThreadInfo
 from agentcore.errors import JournalError
 from agentcore_console._agents import Agents
 from agentcore_console._listing import Listing, one_page
-from agentcore_console._waiting import UNFINISHED, Waiting, waiting_in
+from agentcore_console._waiting import UNFINISHED, Standing, standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 
@@ -22,9 +22,9 @@ def add_to(site: Site, agents: Agents, listing: Listing) -> None:
 def _show(agents: Agents, visit: Visit) -> Page:
     saver = agents.saver
 
-    def row_of(info: ThreadInfo) -> Waiting | None:
+    def row_of(info: ThreadInfo) -> Standing | None:
         try:
-            return waiting_in(saver, saver.read_thread(info.id), info) or None
+            return standing_of(agents, info.id) or None
         except JournalError:  # The list of threads shows that it is damaged.
             return None
 
@@ -38,5 +38,5 @@ def _show(agents: Agents, visit: Visit) -> Page:
         (info for info in finished if not info.metadata.get(PENDING_LABEL)),
     )
     rows, later = one_page(threads, start, row_of)
-    values = {"rows": rows, "start": start, "later": later, "operator_of": agents.operator_of}
+    values = {"rows": rows, "start": start, "later": later}
     return Page("inbox.html", values)

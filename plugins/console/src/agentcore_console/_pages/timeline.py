@@ -9,7 +9,7 @@ from agentcore_console._agents import Agents
 from agentcore_console._branch import Branch
 from agentcore_console._calls import read_calls, tokens_of
 from agentcore_console._path import draw_path
-from agentcore_console._waiting import can_go_on, waiting_in
+from agentcore_console._waiting import standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.values import KNOWLEDGE, conversation_in
 from agentcore_console._web.views import Page, Visit, problem_page
@@ -24,7 +24,7 @@ def add_to(site: Site, agents: Agents) -> None:
 def _show(agents: Agents, visit: Visit) -> Page:
     saver = agents.saver
     name = visit.query.get("id", "")
-    values = {"thread": name, "job": agents.job_on(name)}
+    values = {"thread": name}
     info = saver.get_thread(name)
     if info is None:
         return problem_page(f"There is no thread {name!r}. It may have been deleted.", 404, "Not found")
@@ -36,17 +36,15 @@ def _show(agents: Agents, visit: Visit) -> Page:
     checkpoints = saver.read_checkpoints(name)
     calls = read_calls(checkpoints, saver.read_effects(name), conversation_in(overview.values))
     branch = Branch(checkpoints, calls, visit.number("branch"))
-    operator = agents.operator_of(info)
-    if operator and not operator.knows(checkpoints):
-        operator = None
+    waiting = standing_of(agents, name)
+    operator = waiting.operator
     page = min(visit.number("page") or 1, branch.pages)
     state = branch.head.read_values()
     shown = {
         "info": info,
         "overview": overview,
-        "waiting": waiting_in(saver, overview, info),
+        "waiting": waiting,
         "operator": operator,
-        "can_go_on": can_go_on(overview),
         "proof": proof,
         "branch": branch,
         "page": page,

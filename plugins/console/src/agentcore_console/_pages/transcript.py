@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import secrets
 from functools import partial
-from typing import Any
 
 from agentcore import AgentCoreError
 from agentcore_console._agents import Agents
-from agentcore_console._waiting import can_go_on, waiting_in
+from agentcore_console._waiting import standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.values import conversation_in
 from agentcore_console._web.views import Page, Redirect, Visit, address
@@ -30,16 +29,6 @@ def _show(agents: Agents, visit: Visit) -> Page | Redirect:
     name = visit.query.get("id")
     if not name:
         return Redirect(address("/chat", id=f"chat-{secrets.token_hex(4)}"))
-    saver = agents.saver
-    values: dict[str, Any] = {"thread": name, "job": agents.job_on(name), "operator": agents.chatting}
-    if saver.last_record(name) and (info := saver.get_thread(name)):
-        overview = saver.read_thread(name)
-        values |= {
-            "info": info,
-            "operator": agents.operator_of(info),
-            "overview": overview,
-            "messages": conversation_in(overview.values),
-            "waiting": waiting_in(saver, overview, info),
-            "can_go_on": can_go_on(overview),
-        }
-    return Page("chat.html", values)
+    waiting = standing_of(agents, name)
+    messages = conversation_in(waiting.overview.values) if waiting.overview else []
+    return Page("chat.html", {"thread": name, "waiting": waiting, "messages": messages})

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentcore import Message, as_message, as_plain_data
 from agentcore.checkpoint import StoredObject
+from agentcore_console._web.diffs import diff_lines
 
 KNOWLEDGE = "__knowledge__"
 """The key under which a stored state has its records and triples."""
@@ -24,7 +25,12 @@ _UNSEEN = {
 def as_code(value: object, *, indent: int | None = 2) -> str:
     """Write a value as JSON, where an object is its class's name and its fields."""
     data = as_plain_data(value, class_names=True)
-    return json.dumps(data, ensure_ascii=False, indent=indent).translate(_UNSEEN)
+    return visible(json.dumps(data, ensure_ascii=False, indent=indent))
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that could disguise a text."""
+    return text.translate(_UNSEEN)
 
 
 def as_text(value: object) -> str:
@@ -73,10 +79,11 @@ def _duration(seconds: float | None) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def _moment(when: int | datetime) -> datetime:
-    """Return a time in UTC. A number is microseconds since 1970."""
-    moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when / 1e6, timezone.utc)
-    return moment.astimezone(timezone.utc)
+def _moment(when: float | datetime) -> datetime:
+    """Return a time in UTC. An int is microseconds since 1970, as in the journal, and a float is seconds."""
+    if isinstance(when, datetime):
+        return when.astimezone(timezone.utc)
+    return datetime.fromtimestamp(when / 1e6 if isinstance(when, int) else when, timezone.utc)
 
 
 def _count(number: int, noun: str) -> str:
@@ -92,8 +99,10 @@ FILTERS: dict[str, Any] = {
     "clipped": clipped,
     "code": as_code,
     "counted": _count,
+    "diff_lines": diff_lines,
     "duration": _duration,
     "moment": _moment,
     "own_labels": own_labels,
     "text": as_text,
+    "visible": visible,
 }

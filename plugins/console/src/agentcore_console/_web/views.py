@@ -77,13 +77,17 @@ def address(path: str, /, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def explain(error: BaseException) -> str:
-    """Describe an error for a page.
-
-    Our own errors are written to be shown. Another's text may hold a key, so only its type is.
-    """
+def is_ours(error: object) -> bool:
+    """Whether an error is one of AgentCore's, which are written to be shown."""
     # The prompts' package stands alone, so its errors have a base of their own.
-    if isinstance(error, AgentCoreError) or type(error).__module__.partition(".")[0] == "agentcore_prompts":
+    return (
+        isinstance(error, AgentCoreError) or type(error).__module__.partition(".")[0] == "agentcore_prompts"
+    )
+
+
+def explain(error: BaseException) -> str:
+    """Describe an error for a page. The text of another's may hold a key, so only its type is shown."""
+    if is_ours(error):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     logging.getLogger("agentcore").error("%s at %s:%s", type(error).__name__, place.filename, place.lineno)

@@ -1,0 +1,30 @@
+"""Opens the console's agents when it begins to be served, and closes them at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+
+from agentcore_console._agents import Agents
+
+
+class Lifetime:
+    """ASGI middleware. A mounted app has no lifespan, so there the first request opens the agents."""
+
+    def __init__(self, app: Callable[..., Awaitable[None]], agents: Agents) -> None:
+        self._app = app
+        self._agents = agents
+        self._is_open = False
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if not self._is_open:
+            await run_in_threadpool(self._agents.open)
+            self._is_open = True
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            if scope["type"] == "lifespan":
+                # It blocks, so that a second Ctrl-C cannot cancel it and close the checkpointer under a tool.
+                self._agents.close()
