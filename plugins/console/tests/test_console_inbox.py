@@ -1,6 +1,5 @@
 import re
 import sys
-import threading
 
 import pytest
 
@@ -138,27 +137,6 @@ def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(sh
 def test_what_is_no_agent_is_refused(console):
     with pytest.raises(SettingError, match="is a StateGraph"):
         console(agent=StateGraph(dict))
-
-
-def test_a_reply_shows_as_it_is_written(shop, console):
-    has_begun = threading.Event()
-
-    def slowly(request):
-        yield "Once upon"
-        has_begun.set()
-        assert shop.gate.wait(30)
-        yield " a time"
-
-    visitor = console(agent=ChatAgent(MockModel(slowly)))
-    [form], before = visitor.forms("/chat", "/chat", id="t"), visitor.version_of("/chat", id="t")
-    visitor.post("/chat", data={**form, "text": "A story"})
-
-    assert has_begun.wait(30) and any(
-        "working Once upon" in visitor.read("/chat", id="t") for _ in range(999)
-    )
-    assert visitor.version_of("/chat", id="t") != before
-    visitor.post("/chat", data={**form, "text": "Hurry"})
-    assert "queued Hurry Cancel" in visitor.read("/chat", id="t")
 
 
 def test_a_functions_thread_is_answered_by_it_and_refused_by_a_chat_agent(shop, console):

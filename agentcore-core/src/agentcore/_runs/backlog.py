@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from agentcore._concurrency.event_loops import wait_for
 from agentcore._journal.log.inboxes import OPEN, inbox_of, is_alive
+from agentcore._journal.values.codec import decode
 from agentcore._runs.inbox import rules
-from agentcore._runs.inbox.entries import agenda_from
+from agentcore._runs.inbox.entries import agenda_from, request_namespace
 from agentcore._runs.inbox.store import Inbox, Inboxes, Summary
 from agentcore._runs.records import Run, Schedule
 from agentcore.checkpoint.base import BaseCheckpointSaver
@@ -61,6 +63,18 @@ class Backlog:
             is_served=bool(agenda.server) and is_alive(self._saver, agenda.server),
             version=last.digest if last else b"",
         )
+
+    def runs(self, thread: str) -> list[Run]:
+        """List a thread's open runs and at least its last 100 ended ones, newest first."""
+        return self._inboxes.read_runs(thread)
+
+    def input_of(self, run: Run) -> Any:
+        """Read a run's input as `Runner.input_of` does, or return None if it has been erased."""
+        record = self._inboxes.read_newest(run.thread, request_namespace(run.id))
+        if record is None:
+            return None
+        input, _ = decode(record.body, lenient=True)
+        return input
 
     def stop(self, run: Run) -> None:
         """Ask a run to stop, or take it out of the queue, as `Runner.stop` does. It may have ended."""

@@ -120,8 +120,7 @@ class Service:
         return run
 
     async def runs(self, thread: str) -> list[Run]:
-        own = filter(self._is_own, await self._inboxes.runs(thread))
-        return sorted(own, key=lambda run: run.created_at, reverse=True)
+        return list(filter(self._is_own, await self._inboxes.runs(thread)))
 
     async def open_runs(self, thread: str) -> list[Run]:
         return [each.run for each in (await self._inboxes.agenda(thread)).runs if self._is_own(each.run)]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from agentcore import AgentCoreError, SettingError
+from agentcore import AgentCoreError, Message, SettingError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.checkpoint.memory import InMemorySaver
-from agentcore.runs import Backlog
-from agentcore_console._operator import Operator, graph_of
+from agentcore.runs import Backlog, Run
+from agentcore_console._operator import ORIGIN, Operator, graph_of
+
+_KEPT_MESSAGES = 1000
 
 
 class Agents:
@@ -23,6 +25,7 @@ class Agents:
         self.operators = [Operator(each, self.saver, context) for each in given]
         self.chatting = [each for each in self.operators if each.can_chat]
         """The operators with which a new chat can start."""
+        self._sent: OrderedDict[str, Message] = OrderedDict()
         for name, count in Counter(each.name for each in self.operators).items():
             if count > 1:
                 raise SettingError(
@@ -42,6 +45,22 @@ class Agents:
 
     def named(self, name: str) -> Operator | None:
         return next((each for each in self.operators if each.name == name), None)
+
+    def keep_message(self, run: Run, message: Message) -> None:
+        """Remember a run's message, so that it can be given back after its stored copy is erased."""
+        self._sent[run.id] = message
+        if len(self._sent) > _KEPT_MESSAGES:
+            self._sent.popitem(last=False)
+
+    def message_of(self, run: Run) -> Message | None:
+        """Return a run's message, if it was typed into a console. No input check has seen a customer's."""
+        if run.origin != ORIGIN:
+            return None
+        message = self._sent.get(run.id) or self.backlog.input_of(run)
+        if not isinstance(message, Message):
+            return None
+        self.keep_message(run, message)
+        return message
 
     def operator_of(self, info: ThreadInfo) -> Operator | None:
         """Return a thread's operator, or None unless the thread is certain to be one agent's."""

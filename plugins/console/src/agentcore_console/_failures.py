@@ -10,7 +10,8 @@ from agentcore import AgentCoreError, Message
 from agentcore.chat_state import request_id_of
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.runs import Run
-from agentcore_console._operator import ORIGIN, Operator
+from agentcore_console._agents import Agents
+from agentcore_console._operator import ORIGIN
 from agentcore_console._web.views import is_ours
 
 WITHHELD = (
@@ -31,10 +32,10 @@ class Failure(NamedTuple):
 
 
 def failures_on(
-    operator: Operator, thread: str, info: ThreadInfo | None, messages: Sequence[Message]
+    agents: Agents, thread: str, info: ThreadInfo | None, messages: Sequence[Message]
 ) -> list[Failure]:
     """List the failures since anyone last started a run on the thread, or wrote it, oldest first."""
-    runs = operator.runner.runs(thread)
+    runs = agents.backlog.runs(thread)
     ends = [run.ended_at for run in runs if run.ended_at]
     is_written_since = info is not None and info.microseconds / 1e6 > max(ends, default=0)
     if is_written_since and not any(run.status == "running" for run in runs):
@@ -42,10 +43,10 @@ def failures_on(
     # The timer of an approval is made as a run ends, and no person has started it.
     last_start = max((run.created_at for run in runs if run.due_at == run.created_at), default=0)
     failed = (run for run in reversed(runs) if run.error and (run.ended_at or 0) >= last_start)
-    return [Failure(run, _problem_of(operator, run), _unsent(operator, run, messages)) for run in failed]
+    return [Failure(run, _problem_of(agents, run), _unsent(agents, run, messages)) for run in failed]
 
 
-def _problem_of(operator: Operator, run: Run) -> str:
+def _problem_of(agents: Agents, run: Run) -> str:
     """Describe a run's error. The text of another's may hold a key, so only its type is shown."""
     error = run.error
     foreign = _FOREIGN.match(str(error)) if type(error) is AgentCoreError else None
@@ -54,12 +55,13 @@ def _problem_of(operator: Operator, run: Run) -> str:
     else:
         kind = foreign[1] if foreign else type(error).__name__
         problem = f"It failed with {kind}. The log of the process that ran it has the place."
-    is_withheld = run.origin == ORIGIN and operator.withholds_context(run.thread)
+    operator = agents.named(run.name)
+    is_withheld = run.origin == ORIGIN and operator and operator.withholds_context(run.thread)
     return f"{problem} {WITHHELD}" if is_withheld else problem
 
 
-def _unsent(operator: Operator, run: Run, messages: Sequence[Message]) -> str:
-    sent = operator.input_of(run) if run.origin == ORIGIN else None
-    if not isinstance(sent, Message) or request_id_of(sent) in map(request_id_of, messages):
+def _unsent(agents: Agents, run: Run, messages: Sequence[Message]) -> str:
+    sent = agents.message_of(run)
+    if sent is None or request_id_of(sent) in map(request_id_of, messages):
         return ""
     return sent.text

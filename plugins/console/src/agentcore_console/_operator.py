@@ -5,15 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
-from agentcore import AgentCoreError, ChatAgent, Decision, Regenerate, SettingError
+from agentcore import AgentCoreError, ChatAgent, Decision, Message, Regenerate, SettingError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.constants import START
 from agentcore.graph import CompiledStateGraph
-from agentcore.runs import Backlog, Restart, Run, Runner, RunNotFoundError, Step
+from agentcore.runs import Backlog, Restart, Run, Runner, Step
 from agentcore.types import Command
 
 ORIGIN = "console"
@@ -21,7 +20,6 @@ ORIGIN = "console"
 
 _UNNAMED = "LangGraph"
 _DRAIN_SECONDS = 2
-_KEPT_INPUTS = 1000
 
 
 def graph_of(agent: object) -> CompiledStateGraph[Any, Any, Any, Any]:
@@ -54,7 +52,6 @@ class Operator:
         self.name = self.runner.name
         self._saver = saver
         self._context = context
-        self._stored_input = lru_cache(_KEPT_INPUTS)(self._read_input)
         self._replies: dict[tuple[str, str], list[str]] = {}
         """The pieces of the message that the model is writing, for each run that a page has asked about."""
 
@@ -94,10 +91,10 @@ class Operator:
         finds_context = self.agent is not None and self.agent.context_for is not None
         return not finds_context and self.context_on(thread) is not self._context
 
-    def say(self, thread: str, text: str, request_id: str | None, variables: Mapping[str, Any]) -> Run:
+    def say(self, thread: str, message: Message, variables: Mapping[str, Any]) -> Run:
         """Queue a chat turn with the person's message."""
         self.require_agent()
-        return self._start(thread, text, request_id=request_id, variables=variables)
+        return self._start(thread, message, variables=variables)
 
     def decide(self, thread: str, decision: Decision) -> Run:
         """Queue the decision on a call, unless the agent can tell already that it would refuse it."""
@@ -120,13 +117,6 @@ class Operator:
             raise SettingError("That needs a ChatAgent, and this thread is a graph's.")
         return self.agent
 
-    def input_of(self, run: Run) -> Any:
-        """Return what a run was given, or None if that was erased before this console had read it."""
-        try:
-            return self._stored_input(run.thread, run.id, run.created_at)
-        except RunNotFoundError:
-            return None
-
     def reply_so_far(self, run: Run) -> str:
         """Return what the model has written of its current message, in whichever process the run is."""
         if self.agent is None or run.name != self.name:
@@ -148,14 +138,8 @@ class Operator:
         finally:
             del self._replies[run.thread, run.id]
 
-    def _read_input(self, thread: str, run_id: str, created_at: float) -> Any:
-        """Read a run's input. `created_at` is part of the cache's key, since an id may be used again."""
-        return self.runner.input_of(self.runner.get(thread, run_id))
-
     def _start(self, thread: str, input: Any, **options: Any) -> Run:
-        run = self.runner.start(input, thread=thread, context=self.context_on(thread), **options)
-        self.input_of(run)  # Now, so that a message can be given back after its stored copy is erased.
-        return run
+        return self.runner.start(input, thread=thread, context=self.context_on(thread), **options)
 
 
 def _name_of(graph: CompiledStateGraph[Any, Any, Any, Any]) -> str:

@@ -80,7 +80,7 @@ class Standing:
     @property
     def step_began(self) -> datetime | None:
         """When the step began in which it has paused or was cut off."""
-        return self.overview and datetime.fromisoformat(self.overview.created_at)
+        return datetime.fromisoformat(self.overview.created_at) if self.overview else None
 
     def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
         """Return the arguments that ran, if a reviewer changed them."""
@@ -104,18 +104,17 @@ def standing_of(agents: Agents, thread: str) -> Standing:
     choices = () if info or work.runs else agents.chatting
     if len(choices) == 1:
         [operator] = choices
-    inputs = {run.id: operator.input_of(run) for run in work.runs} if operator else {}
+    inputs = {run.id: agents.backlog.input_of(run) for run in work.runs}
     overview = saver.read_thread(thread) if info and saver.last_record(thread) else None
     messages = conversation_in(overview.values) if overview else []
-    starters = ([operator] if operator else choices) if work.version else ()
     standing = Standing(
         thread=thread,
         info=info,
         operator=operator,
         choices=choices,
         work=work,
-        queued=[QueuedRun(run, _label_of(run, inputs.get(run.id))) for run in work.runs if _is_queued(run)],
-        failures=[failure for each in starters for failure in failures_on(each, thread, info, messages)],
+        queued=[QueuedRun(run, _label_of(run, inputs[run.id])) for run in work.runs if _is_queued(run)],
+        failures=failures_on(agents, thread, info, messages) if work.version else (),
         overview=overview,
     )
     return _with_cards(standing, saver, messages, _answered_by(inputs.values()))

@@ -204,16 +204,16 @@ class Inboxes:
         return record and entries.ended_from(record, inbox_of(thread))
 
     async def runs(self, thread: str) -> list[Run]:
-        """A thread's open runs and its latest ended ones."""
+        return await queues.off_loop(self._storage, self.read_runs, thread)
 
-        def read() -> list[Run]:
-            name = inbox_of(thread)
-            records = list(self._storage.read_records(name))
-            agenda = entries.agenda_from(records[-1] if records else None, name)
-            ended = [entries.ended_from(each, name).run for each in records if each.kind == entries.ENDED]
-            return [*ended, *(each.run for each in agenda.runs)]
-
-        return await queues.off_loop(self._storage, read)
+    def read_runs(self, thread: str) -> list[Run]:
+        """A thread's open runs and its latest ended ones, newest first. This blocks."""
+        name = inbox_of(thread)
+        records = list(self._storage.read_records(name))
+        agenda = entries.agenda_from(records[-1] if records else None, name)
+        ended = [entries.ended_from(each, name).run for each in records if each.kind == entries.ENDED]
+        runs = [*ended, *(each.run for each in agenda.runs)]
+        return sorted(runs, key=lambda run: run.created_at, reverse=True)
 
     def find(self, status: str, user: str | None = None) -> Iterator[ThreadInfo]:
         """The entries of the inboxes with that status, latest change first. This blocks."""
@@ -263,11 +263,12 @@ class Inboxes:
         raise JournalError(f"Another process does not let go of the inbox of thread {thread!r}. Is it stuck?")
 
     async def _newest(self, thread: str, namespace: str) -> Record | None:
-        def read() -> Record | None:
-            record = next(self._storage.scan_records(inbox_of(thread), namespace), None)
-            return record and check(record, inbox_of(thread))
+        return await queues.off_loop(self._storage, self.read_newest, thread, namespace)
 
-        return await queues.off_loop(self._storage, read)
+    def read_newest(self, thread: str, namespace: str) -> Record | None:
+        """The last record in a namespace of the thread's inbox. This blocks."""
+        record = next(self._storage.scan_records(inbox_of(thread), namespace), None)
+        return record and check(record, inbox_of(thread))
 
 
 def _status_of(agenda: InboxAgenda) -> str:

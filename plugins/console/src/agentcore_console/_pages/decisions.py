@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from weakref import WeakValueDictionary
 
-from agentcore import AgentCoreError
+from agentcore import AgentCoreError, Message
+from agentcore.chat_state import request_message_id
 from agentcore.errors import ResumeError
 from agentcore.runs import Run
 from agentcore_console._agents import Agents
@@ -50,7 +51,11 @@ class _Forms:
         if not (thread and form.get("text", "").strip()):
             raise AgentCoreError("The message is empty. Write one.")
         operator = self._agents.require_operator(thread, form.get("agent", ""))
-        run = operator.say(thread, form["text"], form.get("_request") or secrets.token_hex(), variables or {})
+        message = Message(
+            "user", form["text"], id=request_message_id(form.get("_request") or secrets.token_hex())
+        )
+        run = operator.say(thread, message, variables or {})
+        self._agents.keep_message(run, message)
         _, failure = self._outcome(operator, run)
         if failure and failure.unsent:
             raise AgentCoreError(failure.problem)
