@@ -13,6 +13,8 @@ from agentcore.runs import Backlog, Run
 from agentcore_console._operator import ORIGIN, Operator, graph_of
 
 _KEPT_MESSAGES = 1000
+_TELLING_STEPS = 25
+"""How many of its latest steps say whose a thread is, if it records no agent."""
 
 
 class Agents:
@@ -113,8 +115,8 @@ class Agents:
         if info.agent is not None or not owners or self.saver.last_record(info.id) is None:
             return owners
         overview = self.saver.read_thread(info.id)
-        roots = (each for each in self.saver.read_checkpoints(info.id) if not each.namespace)
-        nodes = {task.node for each in roots for task in each.tasks}
+        steps = self.saver.read_steps(info.id, limit=_TELLING_STEPS).steps
+        nodes = {*overview.next, *(task.node for step in steps for task in step.tasks)}
         return [each for each in owners if each.knows(nodes, overview.values)]
 
 

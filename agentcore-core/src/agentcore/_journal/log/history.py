@@ -43,7 +43,6 @@ class StepNotes:
     """What each asked when it last paused, even if it has finished since."""
     commands: list[Outcome] = field(default_factory=list)
     answers: dict[str, Any] = field(default_factory=dict)
-    answered_by: dict[str, str | None] = field(default_factory=dict)
     rejected: set[str] = field(default_factory=set)
     at_breakpoint: bool = False
 
@@ -141,9 +140,8 @@ class StoredCheckpoint:
             elif record.kind == entries.COMMAND:
                 notes.commands.append(Outcome(*self._decode(record)))
             elif record.kind == entries.ANSWER:
-                question, answer, *name = self._decode(record)
+                question, answer, *_ = self._decode(record)
                 notes.answers[question] = answer
-                notes.answered_by[question] = name[0] if name else None
                 notes.rejected.discard(question)
             elif record.kind == entries.REJECTION:
                 notes.rejected.update(self._decode(record))

@@ -39,6 +39,8 @@ class RecordedQuestion:
     interrupt: Interrupt
     is_answered: bool
     answer: Any
+    answered_by: str | None = None
+    """The `by` of the Command that brought the answer. A Decision and a Reconciled have their own."""
 
 
 class Source:
@@ -149,7 +151,10 @@ class Traces:
         answers = [pair for pair in self._answers.get(interrupt.id, ()) if span.has(pair[0])]
         if not answers or answers[-1][0].kind == entries.REFUSAL:
             return RecordedQuestion(interrupt, is_answered=False, answer=None)
-        return RecordedQuestion(interrupt, is_answered=True, answer=answers[-1][1])
+        _, (answer, *name) = answers[-1]
+        return RecordedQuestion(
+            interrupt, is_answered=True, answer=answer, answered_by=next(iter(name), None)
+        )
 
     def subgraph_heads(self, start: StoredCheckpoint, span: Span) -> list[StoredCheckpoint]:
         """The last checkpoint of each call of a subgraph that the step after `start` has made itself."""
@@ -174,8 +179,8 @@ class Traces:
             call = call_in(record, source.thread)
             self._model_calls[call.invocation].append((record, as_recorded(call)))
         elif record.kind == entries.ANSWER:
-            question, answer = source.decode(record)
-            self._answers[question].append((record, answer))
+            question, *answer_and_name = source.decode(record)
+            self._answers[question].append((record, answer_and_name))
         elif record.kind == entries.REFUSAL:
             for question in source.decode(record):
                 self._answers[question].append((record, None))
