@@ -3,6 +3,8 @@
 Each name is imported when it is first used, so importing the package itself costs next to nothing.
 """
 
+from agentcore._runtime.retry_import import guard_chain_retries as _guard_chain_retries
+
 TYPE_CHECKING = False  # Importing it from `typing` would cost more than all the rest of this file.
 if TYPE_CHECKING:
     from agentcore._agent.chat import ChatAgent
@@ -306,3 +308,6 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
 def __dir__() -> list[str]:
     return sorted({*__all__, *(name for name in globals() if name.startswith("__") or name in _MODULE_OF)})
+
+
+_guard_chain_retries()

@@ -1,6 +1,7 @@
 """A graph is one of langchain-core's runnables: it has `astream_events`, and takes part in chains."""
 
 import asyncio
+import subprocess
 import sys
 from dataclasses import dataclass
 from typing import TypedDict
@@ -8,9 +9,10 @@ from typing import TypedDict
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler, adispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableParallel
 from typing_extensions import NotRequired
 
+from agentcore.errors import ResumeError
 from agentcore.graph import END, START, StateGraph
 from agentcore.types import Command, UnknownEffect, interrupt
 
@@ -177,6 +179,103 @@ def test_a_lost_answer_pauses_instead_of_a_retry_or_a_fallback(driver, thread, p
     [question] = driver.invoke(graph, {"number": 17}, thread)["__interrupt__"]
     assert isinstance(question.value, UnknownEffect)
     assert paid == [17]
+
+
+CHAINS = pytest.mark.parametrize(
+    "chain",
+    [
+        lambda graph: dict | graph,
+        lambda graph: RunnableLambda(lambda order: graph.invoke(order)),
+        lambda graph: RunnableParallel(order=graph, copy=dict) | (lambda both: both["order"]),
+        lambda graph: retried(dict | graph) | dict,
+    ],
+    ids=["pipe", "lambda", "parallel", "nested"],
+)
+
+
+def fails_once():
+    failures = [ConnectionError()]
+
+    def check(order):
+        if failures:
+            raise failures.pop()
+        return order
+
+    return check
+
+
+@CHAINS
+@pytest.mark.parametrize("where", ["alone", "on a thread", "in a node"])
+@pytest.mark.parametrize("fails_in_graph", [True, False])
+def test_a_retried_chain_gives_up_once_its_graph_has_paid(
+    driver, thread, paid, caplog, chain, where, fails_in_graph
+):
+    saver = "memory:" if where == "on a thread" else None
+    shop = shop_that_fails(paid, [ConnectionError()] * fails_in_graph, saver)
+    runnable = retried(chain(shop) | (dict if fails_in_graph else fails_once()))
+    if where == "in a node":
+        runnable = one_node(runnable, saver="memory:")
+    with pytest.raises(ConnectionError):
+        driver.invoke(runnable, {"number": 17}, thread)
+    assert paid == [17]
+    assert "Call with_retry on the graph itself" in caplog.text
+
+
+@CHAINS
+@pytest.mark.parametrize("saver", [None, "memory:"])
+def test_a_retried_chain_is_tried_again_until_its_graph_has_paid(driver, thread, paid, chain, saver):
+    steps = [("check", fails_once()), ("buy", shop_that_fails(paid, []))]
+    shop = StateGraph(Order).add_sequence(steps).add_edge(START, "check").compile(saver)
+    assert driver.invoke(retried(fails_once() | chain(shop)), {"number": 17}, thread) == {"number": 17}
+    assert paid == [17]
+
+
+def test_a_retried_chain_pays_once_for_each_input_of_a_batch(paid):
+    chain = retried(dict | shop_that_fails(paid, [ConnectionError(), ConnectionError()]))
+    chain.batch([{"number": 1}], return_exceptions=True)
+    asyncio.run(chain.abatch([{"number": 2}, {"number": 3}], return_exceptions=True))
+    assert sorted(paid) == [1, 2, 3]
+
+
+def test_a_retried_chain_gives_up_on_a_run_that_paid_before_it(driver, thread, paid):
+    shop = shop_that_fails(paid, [ConnectionError()], "memory:")
+    with pytest.raises(ConnectionError):
+        shop.invoke({"number": 17}, thread)
+    with pytest.raises(ConnectionError):
+        driver.invoke(retried(shop | fails_once()), {"number": 17}, thread)
+    assert paid == [17]
+
+
+def test_a_retried_chain_in_a_node_pays_only_in_the_subgraph_that_a_resume_continues(driver, thread, paid):
+    steps = [("check", fails_once()), ("buy", shop_that_fails(paid, []))]
+    shop = StateGraph(Order).add_sequence(steps).add_edge(START, "check").compile()
+    graph = one_node(retried(fails_once() | shop), saver="memory:")
+    with pytest.raises(ResumeError, match="'pay' has not run"):
+        driver.invoke(graph, {"number": 17}, thread)
+    assert driver.invoke(graph, None, thread) == {"number": 17}
+    assert paid == [17]
+
+
+def test_a_retried_chain_in_a_node_tries_a_graph_without_effects_again(driver):
+    assert driver.invoke(one_node(retried(dict | one_node(fails_once()))), {"number": 17}) == {"number": 17}
+
+
+@pytest.mark.parametrize("first", ["agentcore", "langchain_core.runnables.retry"])
+def test_a_retried_chain_is_guarded_whichever_package_is_imported_first(first):
+    program = f"""
+import {first}
+from agentcore import START, StateGraph
+from langchain_core.runnables import RunnableLambda
+
+def pay(state, runtime):
+    runtime.effect("pay", lambda: print("paid"))
+    raise ConnectionError
+
+graph = StateGraph(dict).add_node(pay).add_edge(START, "pay").compile()
+RunnableLambda(lambda order: graph.invoke(order)).with_retry().invoke({{}})
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert ended.stdout == "paid\n"
 
 
 def test_a_finished_run_is_not_retried_for_its_callbacks_error(thread, paid):

@@ -13,6 +13,7 @@ from agentcore._journal.log.ids import origin_of
 from agentcore._kernel import Task, current_task
 from agentcore._runtime import settings as configs
 from agentcore._runtime.callbacks.detection import running_config
+from agentcore._runtime.chain_retries import note_subgraph, retries_around
 from agentcore._runtime.settings import Config
 from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._types.controls import Command
@@ -161,6 +162,8 @@ def _place_under(
     if cache is None and graph.cache is not None and not parent.journal.is_replay:
         cache = graph.cache
 
+    if retries_around.get():
+        note_subgraph(caller)
     call = parent.machine.count_subgraph(caller)
     namespace = parent.machine.namespace_of(caller)
     if call:

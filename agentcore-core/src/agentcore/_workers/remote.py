@@ -18,6 +18,7 @@ from agentcore._concurrency.serial import SerialCalls
 from agentcore._journal.dispatch import reclaim
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._journal.values.codec import encode
+from agentcore._runtime.chain_retries import note_unseen_effects
 from agentcore._runtime.drivers.driver import Driver
 from agentcore._runtime.drivers.storing import wait_briefly
 from agentcore._runtime.recording.choosing import durability_named
@@ -85,6 +86,7 @@ class RemoteDriver:
         run.open(input)
         try:
             if (stop := advance_to_step(run.machine)) == _kernel.YIELDED:
+                note_unseen_effects()
                 self._hand_over(settings)
             else:
                 self._stop = stop  # Nothing is left to run, so there is no job.

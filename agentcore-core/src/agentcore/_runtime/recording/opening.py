@@ -11,6 +11,7 @@ from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, s
 from agentcore._journal.log.reentries import Reentry
 from agentcore._journal.log.resumptions import Resumption
 from agentcore._journal.log.storage import Head
+from agentcore._runtime.chain_retries import note_continued_run, note_new_run
 from agentcore._runtime.recording import breakpoints
 from agentcore._runtime.recording.recovery import (
     Ending,
@@ -66,6 +67,7 @@ def open_root(run: Run, journal: LiveJournal, log: Log, input: Any) -> None:
         _begin(run, journal, reader, saved, input)
         return
 
+    note_continued_run(run.place.thread_id)
     addresses = destination.addresses_for(input) if destination else {}
     # Going back to an older checkpoint is as deliberate as continuing a pause.
     passes = saved is not head or (ending in (Ending.PAUSED, Ending.FINISHED) and not is_resent)
@@ -179,6 +181,8 @@ def _begin(
         raise ResumeError(f"Thread {run.place.thread_id!r} is empty, so it has no question to answer.")
     journal.restore_checkpoint(run, reader, saved, is_new_call=True)
     reader.close()
+    if run.place.caller is None:
+        note_new_run(run.place.thread_id)
     run.begin(input)
 
 

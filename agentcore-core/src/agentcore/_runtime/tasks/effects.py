@@ -22,6 +22,7 @@ from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import ActionTry, EffectEntry
 from agentcore._kernel import Task, current_task
+from agentcore._runtime.chain_retries import admit_effect, retries_around
 from agentcore._runtime.observing import EffectWatcher, invocation_id
 from agentcore._runtime.run_keys import saved_controls, saved_writes
 from agentcore._runtime.tasks.ids import derive_id, fingerprint
@@ -120,6 +121,8 @@ class Effect:
             action: The digest under which the rest of the thread can look it up.
             stage: With `name`, `subject` and `input`, what observers are told of it.
         """
+        if not safe_to_repeat and not is_composite and retries_around.get():
+            admit_effect(key)
         self._task = task
         self._stage = stage
         self._shown = (name or key, subject, input)
