@@ -76,7 +76,7 @@ def read_steps(
         later = line.starting_at(named[0].ordinal + 1, limit)
     else:
         later = line.starting_at(named[0].ordinal, limit - limit // 2)
-        earlier = line.before(named[0].ordinal, limit - len(later))
+        earlier = line.before(named[0].ordinal, limit // 2)
     steps = (*earlier, *later)
     return StepPage(
         steps=steps,
