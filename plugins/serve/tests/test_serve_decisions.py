@@ -167,3 +167,42 @@ async def test_a_stateless_chat_that_asks_again_is_paid_once(serve, shop):
     pairs = zip(servers, [first, again], strict=True)
     await asyncio.gather(*(each.decide(approval, "reviewer", approved=True) for each, approval in pairs))
     assert (shop.effects, await waiting(served)) == (["refund 17 to guest"], others)
+
+
+@CUSTOMERS
+async def test_a_stateless_chat_that_asks_again_after_its_refund_is_known_to_be_paid(serve, shop, customer):
+    served, other_server = [await serve(shop.agent(context_for=context_for)) for _ in "ab"]
+    await served.decide(await ask(served, "refund 17", user=customer), "reviewer", approved=True)
+
+    again = await ask(other_server, "refund 17", "It waits.", "refund 17", user=customer)
+    assert "already approved in another conversation of this user, and ran on" in again["note"]
+    assert await waiting(served) == [again]
+    if customer == "guest":
+        assert again["note"] in shop.heard[-1][1]
+    others = [await ask(served, "refund 18", user=customer), await ask(served, "refund 17", user="guest2")]
+    assert [each["note"] for each in others] == ["", ""]
+    assert outcome_in(await served.decide(again, "reviewer", approved=True)) == (200, "ran")
+
+
+@CUSTOMERS
+@pytest.mark.parametrize(
+    ("error", "decision", "told"),
+    [
+        (None, {"approved": False}, None),
+        (ToolError("Declined."), {"approved": True}, None),
+        (OutcomeUnknownError(), {"approved": True}, "and may have run"),
+        (None, {"approved": True, "args": {"order": "A17"}}, "with edited arguments, and ran"),
+    ],
+)
+async def test_a_repeated_call_is_told_what_came_of_the_first(serve, shop, customer, error, decision, told):
+    @tool(approve=True)
+    def refund(order: str) -> str:
+        """Pay an order back."""
+        if error:
+            raise error
+        return "Refunded."
+
+    served = await serve(shop.agent(tools=[refund], context_for=context_for))
+    await served.decide(await ask(served, "refund 17", user=customer), "reviewer", **decision)
+    note = (await ask(served, "Hi", "Hello.", "refund 17", user=customer))["note"]
+    assert told in note if told else note == ""

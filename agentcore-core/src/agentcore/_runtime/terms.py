@@ -21,7 +21,7 @@ class WriteConditions(NamedTuple):
     """Whom the thread must belong to. A thread without a user becomes theirs."""
     last_sequence: int | None = None
     """The sequence number of the record that must still be the thread's last, or 0 for an empty thread."""
-    labels: Mapping[str, bool] | None = None
+    labels: Mapping[str, str | int | float | bool] | None = None
     """What the thread's entry in the index must say before the run's first record."""
     may_be_resent: bool = True
     """Whether an input that equals that of the thread's unfinished run continues that run."""

@@ -13,6 +13,7 @@ from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.tool_step.effects import earlier_decision
 from agentcore._agent.tool_step.once_per import Action, action_of
 from agentcore._agent.tool_step.previews import recorded_preview
+from agentcore._agent.tool_step.repeats import repeat_note
 from agentcore._contract.errors import ToolError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import ToolCall
@@ -71,6 +72,9 @@ class ApprovalGate:
         is_approved = approved_edit is not None and approved_edit == Approval(call).digest
         if not is_approved and self._needs_approval(task, tool, arguments, action):
             note = _MAY_BE_DONE_NOTE if action and action.is_unknown else self._note
+            if task and not note:
+                first = _first_asked(task, call)
+                note = first.note if first else await repeat_note(mode, task, call)
             preview = await recorded_preview(mode, tool, call, arguments)
             self._ask(tool, call, note, readable_keys, action, preview)
         if task and action and self._must_warn(task, action):

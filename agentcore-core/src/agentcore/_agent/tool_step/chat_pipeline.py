@@ -36,6 +36,7 @@ from agentcore._agent.tool_step.inner_agents import InnerAgentError
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import with_reason, with_yielded
 from agentcore._agent.tool_step.pipeline import CallPipeline, CutOffCall, ParsedCall
+from agentcore._agent.tool_step.repeats import ALREADY_APPROVED
 from agentcore._agent.tool_step.set_aside import SetAside, SetAsideCall, released, waiting_reply
 from agentcore._agent.tool_step.set_aside_gate import CallSetAside, SetAsideGate
 from agentcore._agent.turn.pending import label_from_task
@@ -136,6 +137,8 @@ class ChatAgentPipeline(CallPipeline[ToolCall, Tool, Message]):
             }
             self.set_aside = {**self.set_aside, waiting.key: entry}
             label_from_task(self._task, has_calls=True)
+            if waiting.approval.note.startswith(ALREADY_APPROVED):
+                return with_text_after(waiting_reply(self._call), f"{waiting.approval.note} Tell the user.")
         return waiting_reply(self._call)
 
     async def _through_middleware(self, mode: Mode, call: ToolCall) -> Message:

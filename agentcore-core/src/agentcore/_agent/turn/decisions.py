@@ -6,6 +6,7 @@ An answer can be used only once, so whatever would fail the run is checked here,
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,10 +18,13 @@ from agentcore._agent.graph_state import SET_ASIDE, ToolTaskInput
 from agentcore._agent.tool_step.approvals import Approval, Decision, check_in_time
 from agentcore._agent.tool_step.context_binding import CallerValues
 from agentcore._agent.tool_step.former_names import tool_once_named
+from agentcore._agent.tool_step.repeats import approval_labels
 from agentcore._agent.tool_step.set_aside import SetAsideCall
 from agentcore._agent.turn.state import AnswerRequest, Turn
 from agentcore._agent.turn.stored_thread import StoredThread
+from agentcore._contract.frozen import EMPTY_DICT
 from agentcore._contract.messages import Message, ToolCall, as_messages
+from agentcore._journal.log.records import Scalar
 from agentcore._runtime.tasks.ids import derive_id
 from agentcore.errors import ResumeError
 from agentcore.types import Command
@@ -32,6 +36,8 @@ class AnswerRun(NamedTuple):
     request: AnswerRequest
     input: Command[Any] | dict[str, Any] | None
     """None if a run that crashed has already taken the answer, so that its turn only has to be finished."""
+    labels: Mapping[str, Scalar] = EMPTY_DICT
+    """For the thread, by which its user's other threads find the calls that the answer approves."""
 
 
 def decision_in(answer: Decision | Command[Any], thread: StoredThread) -> Decision | Command[Any]:
@@ -57,7 +63,7 @@ def answer_paused_turn(thread: StoredThread, turn: Turn, answer: Decision | Comm
     request = AnswerRequest(forbids_tools=has_other_context)
     if not isinstance(answer, Decision):
         _check_decisions_in_time(answer.resume, paused, turn.sent_at)
-        return AnswerRun(request, answer)
+        return AnswerRun(request, answer, _labels_for(answer.resume, thread))
     approval = next((each for each in paused if answer.id in ("", each.id)), None)
     if approval is None and thread.has_crashed_after(answer):
         calls = thread.calls_beside(answer)
@@ -73,7 +79,18 @@ def answer_paused_turn(thread: StoredThread, turn: Turn, answer: Decision | Comm
     )
     if answer.approved and answer.id and is_own_call:
         _check_can_run(agent, approval, answer, values)
-    return AnswerRun(request, Command(resume={answer.id: answer} if answer.id else answer))
+    resume = {answer.id: answer} if answer.id else answer
+    return AnswerRun(request, Command(resume=resume), _labels_for(resume, thread))
+
+
+def _labels_for(resume: object, thread: StoredThread) -> dict[str, Scalar]:
+    """The labels for the paused calls that a Command's answers approve."""
+    labels: dict[str, Scalar] = {}
+    for approval in thread.paused_approvals:
+        answer = resume.get(approval.id) if isinstance(resume, dict) else resume
+        if isinstance(answer, Decision) and answer.digest == approval.digest:
+            labels |= approval_labels(approval, answer, approval.call, thread.metadata)
+    return labels
 
 
 def _check_decisions_in_time(resume: object, paused: tuple[Approval, ...], sent_at: float | None) -> None:
@@ -126,17 +143,15 @@ def decide_set_aside_call(thread: StoredThread, turn: Turn, decision: Decision) 
     if entry is None or entry["claimed_by"]:
         raise _settled_error(thread)
     if decision.approved is True:
-        return AnswerRun(AnswerRequest(forbids_tools=False), _approval_input(thread, turn, entry, decision))
+        return _approval_run(thread, turn, entry, decision)
     has_other_context = bool(CallerValues(turn.context).differing_keys(approval.binding, approval.call))
     return AnswerRun(
         AnswerRequest(forbids_tools=has_other_context), _rejection_input(thread, entry, decision)
     )
 
 
-def _approval_input(
-    thread: StoredThread, turn: Turn, entry: SetAsideCall, decision: Decision
-) -> dict[str, Any]:
-    """The input that claims the call, and makes it anew: providers take a result only right after a call."""
+def _approval_run(thread: StoredThread, turn: Turn, entry: SetAsideCall, decision: Decision) -> AnswerRun:
+    """The run that claims the call, and makes it anew: providers take a result only right after a call."""
     approval = entry["approval"]
     id = f"call_{derive_id(approval.id, thread.access.last_sequence)[:24]}"
     call = ToolCall(id=id, name=approval.name, args=approval.args if decision.args is None else decision.args)
@@ -157,12 +172,14 @@ def _approval_input(
             "decision": replace(decision, note=approval.note, binding=approval.binding, preview_digest=shown),
         },
     }
-    return {
+    input = {
         "messages": [*_opening(thread, notice, decision), Message("assistant", tool_calls=[call])],
         SET_ASIDE: {entry["key"]: {**entry, "claimed_by": id}},
         "agent_queued_calls": [[task_input]],
         "agent_spent": {},
     }
+    labels = approval_labels(approval, decision, call, thread.metadata)
+    return AnswerRun(AnswerRequest(forbids_tools=False), input, labels)
 
 
 def _rejection_input(thread: StoredThread, entry: SetAsideCall, decision: Decision) -> dict[str, Any]:

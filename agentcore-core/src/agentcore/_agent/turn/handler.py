@@ -86,6 +86,7 @@ class TurnHandler:
     _user_message: Message | None = None
     _labels: Mapping[str, Scalar] = EMPTY_DICT
     """The metadata that the thread has so far."""
+    _new_labels: Mapping[str, Scalar] = EMPTY_DICT
     _usage: ThreadlessUsage | None = None
     _must_finish_run = False
     """Whether the reply is that of a run which ended before its caller heard of it."""
@@ -173,7 +174,8 @@ class TurnHandler:
         takes_up_pause = bool(thread and thread.snapshot.interrupts and thread.paused_approvals)
         needs_label = takes_up_pause or (has_workers and not self.turn.may_approve)
         self._must_clear_label = has_workers and (needs_label or bool(thread and thread.is_labelled))
-        return access._replace(labels={PENDING_LABEL: True}) if needs_label else access
+        labels = {**self._new_labels, PENDING_LABEL: True} if needs_label else self._new_labels
+        return access._replace(labels=labels) if labels else access
 
     async def _read_thread(self, mode: Mode, name: str, head: Head | None) -> StoredThread:
         saver = self._graphs.saver
@@ -369,6 +371,7 @@ class TurnHandler:
             run = answer_paused_turn(thread, self.turn, answer)
         self._set_request(run.request)
         self.input = run.input
+        self._new_labels = run.labels
         if run.input is None:
             self._finish_turn(thread)
 
