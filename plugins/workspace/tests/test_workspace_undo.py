@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -164,3 +165,32 @@ def test_a_hash_of_format_1_in_a_thread_still_counts(project, workspace, puppet)
 
     files = puppet(workspace.files(approve=False), recall)
     assert files.turn(("recall", {}), write("src/app.py", "new")).text == "Wrote src/app.py."
+
+
+def test_what_the_user_saves_while_a_command_runs_outlasts_the_undo(project, workspace, shell, until):
+    def save():
+        until((project / "started").exists)
+        (project / "src/app.py").write_text("mine\n")
+        (project / "notes.md").write_text("my notes\n")
+        (project / "started").unlink()
+
+    with ThreadPoolExecutor() as user:
+        user.submit(save)
+        wait = "touch started; while [ -e started ]; do sleep 0.01; done"
+        shell.turn(("run_command", {"command": wait}), ("run_command", {"command": "echo x > src/app.py"}))
+    undone = workspace.undo("t")
+
+    assert (project / "src/app.py").read_text() == "one\ntwo\n"
+    assert (undone.backup / "command-1/src/app.py").read_text() == "mine\n"
+    assert (undone.backup / "command-1/notes.md").read_text() == "my notes\n"
+    assert str(undone.backup) in str(undone)
+    workspace.forget("t")
+    assert not undone.backup.exists()
+
+
+def test_a_commands_change_stays_if_it_cannot_be_backed_up(project, workspace, shell):
+    shell.run("echo new > src/app.py")
+    [index] = project.parent.rglob("index.db")
+    index.with_name("backups").touch()
+    assert workspace.undo("t") == Undone(failed=("src/app.py",))
+    assert (project / "src/app.py").read_text() == "new\n"

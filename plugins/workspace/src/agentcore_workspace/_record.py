@@ -96,6 +96,7 @@ class Record:
 
     def __init__(self, records: Path, folder: Path) -> None:
         self._path = records / sha256(os.fsencode(folder)).hexdigest()[:24]
+        self.backups = self._path / "backups"
 
     @contextmanager
     def opened(self, call: ToolContext[Any] | None = None) -> Iterator[OpenRecord]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import stat
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from agentcore_workspace._backups import Backup
 from agentcore_workspace._diffs import diff_of
 from agentcore_workspace._disk import Content, Disk
 from agentcore_workspace._folder import shown
@@ -24,6 +27,8 @@ class Undone:
     """The files that the record has no copy of, or that could not be written."""
     has_cut_off_command: bool = False
     """Whether a crash has cut a command off, whose changes are therefore unknown and stay."""
+    backup: Path | None = field(default=None, compare=False)
+    """The folder with the files as each command left them, and so with whatever was saved while it ran."""
 
     def __bool__(self) -> bool:
         return bool(self.restored or self.kept or self.failed or self.has_cut_off_command)
@@ -34,10 +39,12 @@ class Undone:
         lines += [f"Could not restore {path}" for path in self.failed]
         if self.has_cut_off_command:
             lines.append("A command was cut off, so what it changed is unknown, and stays")
+        if self.backup:
+            lines.append(f"If you saved one of these files while a command ran, find it in {self.backup}")
         return "\n".join(lines) or "There is nothing to undo"
 
 
-def undo(calls: Sequence[RecordedCall], disk: Disk, record: OpenRecord) -> Undone:
+def undo(calls: Sequence[RecordedCall], disk: Disk, record: OpenRecord, backup: Backup) -> Undone:
     """Restore each path that is still as the calls left it. After a crash, it can simply run again."""
     kept: set[str] = set()
     failed: set[str] = set()
@@ -54,14 +61,33 @@ def undo(calls: Sequence[RecordedCall], disk: Disk, record: OpenRecord) -> Undon
                 steps[path] = (current, record.content_of(target))
         except (OSError, KeyError):
             failed.add(path)
-    failed |= _take(steps, disk)
+    not_backed_up = _back_up(calls, steps, record, backup)
+    failed |= not_backed_up | _take({path: steps[path] for path in steps.keys() - not_backed_up}, disk)
     files = {change.path for call in calls for change in call.changes if not _is_about_folder(change)}
     return Undone(
         restored=_names((files & steps.keys()) - kept - failed),
         kept=_names((files & kept) - failed),
         failed=_names(files & failed),
         has_cut_off_command=has_cut_off_command(calls),
+        backup=backup.folder,
     )
+
+
+def _back_up(
+    calls: Sequence[RecordedCall], paths: Collection[str], record: OpenRecord, backup: Backup
+) -> set[str]:
+    """Copy what the commands have left at these paths. Returns those that failed, which must stay."""
+    failed = set()
+    commands = (call for call in calls if call.folder_state)
+    for number, command in enumerate(commands, start=1):
+        for path, _, new in command.changes:
+            if path in paths and new and new.blob and stat.S_ISREG(new.mode):
+                try:
+                    if content := record.content_of(new):
+                        backup.add(number, path, content.data)
+                except (OSError, KeyError):
+                    failed.add(path)
+    return failed
 
 
 def has_cut_off_command(calls: Sequence[RecordedCall]) -> bool:

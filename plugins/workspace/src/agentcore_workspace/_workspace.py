@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from agentcore import SettingError, Tool, Toolset, tool
 from agentcore_workspace import _undo
+from agentcore_workspace._backups import Backup, delete_backups
 from agentcore_workspace._environment import holds_home, read_only_folders, variables
 from agentcore_workspace._folder import Folder
 from agentcore_workspace._reading import Reader
-from agentcore_workspace._record import Record
+from agentcore_workspace._record import OpenRecord, Record, RecordedCall
 from agentcore_workspace._rules import PROTECTED, SECRETS
 from agentcore_workspace._sandbox import find_bubblewrap
 from agentcore_workspace._seen import Seen
@@ -171,8 +172,11 @@ class Workspace:
     def undo(self, thread: str, turn_id: str | None = None) -> Undone:
         """Take back what a turn's tools have changed, except in files that someone else has changed since.
 
-        That includes the changes of inner agents, and whatever was saved while a command ran. The
-        conversation stays, and the model must read a restored file again before it can change it.
+        That includes the changes of inner agents. The conversation stays, and the model must read a restored
+        file again before it can change it.
+
+        What a person saves while a command runs cannot be told from the command's own work. So each file that
+        changed then is first copied to the result's `backup`, which stays until `forget`.
 
         A command's change is not undone if the file is hidden, is in a .gitignore, is over 10 MiB, or is
         among the largest in a folder of over 500 MiB. Nor are the changes of a command that a crash cut off.
@@ -184,7 +188,7 @@ class Workspace:
         """
         with self._record.opened() as record:
             for turn in [turn_id] if turn_id else record.turns_to_undo(thread):
-                undone = _undo.undo(record.calls_of(thread, turn), self._folder.disk, record)
+                undone = self._take_back(record.calls_of(thread, turn), thread, record)
                 record.mark_undone(thread, turn)
                 if undone:
                     return undone
@@ -195,7 +199,7 @@ class Workspace:
         with self._record.opened() as record:
             if not (number := record.latest_undo(thread)):
                 return Undone()
-            redone = _undo.undo(_undo.inverse(record.undone_calls(thread, number)), self._folder.disk, record)
+            redone = self._take_back(_undo.inverse(record.undone_calls(thread, number)), thread, record)
             record.mark_redone(thread, number)
             return redone
 
@@ -203,6 +207,10 @@ class Workspace:
         """Delete a thread's part of the record, with its copies of files and its commands' output."""
         with self._record.opened() as record:
             record.forget(thread)
+            delete_backups(self._record.backups, thread)
+
+    def _take_back(self, calls: Sequence[RecordedCall], thread: str, record: OpenRecord) -> Undone:
+        return _undo.undo(calls, self._folder.disk, record, Backup(self._record.backups, thread))
 
 
 class _UndoableTools(Toolset):
