@@ -9,10 +9,11 @@ from agentcore._agent.conversation import history
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call, reconciled_by
 from agentcore._agent.conversation.notices import StoredNotice, is_notice, read_notice
 from agentcore._agent.conversation.request_ids import request_id_of, request_message_id
-from agentcore._agent.conversation.unknown_outcomes import unknown_calls
+from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_calls
 from agentcore._agent.graph_state import ChatState
 from agentcore._agent.tool_step import effects
 from agentcore._agent.tool_step.approvals import Approval, as_approved
+from agentcore._agent.tool_step.inner_records import is_inner_note
 from agentcore._agent.tool_step.set_aside import is_set_aside
 from agentcore._agent.turn.pending import PENDING_LABEL, open_inner_calls, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
@@ -26,7 +27,9 @@ __all__ = [
     "as_approved",
     "effect_key",
     "failure_cause",
+    "has_unknown_outcome",
     "is_answered",
+    "is_inner_note",
     "is_invalid_call",
     "is_notice",
     "is_set_aside",

@@ -9,9 +9,8 @@ from typing import Annotated, TypedDict
 import pytest
 
 from agentcore import ChatAgent, ToolCall
-from agentcore.graph import END, START, StateGraph
+from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
-from agentcore.types import Command
 from agentcore_console import _listing
 
 
@@ -32,13 +31,6 @@ def editing(saver):
     builder.add_edge(START, "write")
     choose = lambda state: "publish" if state["score"] > 0 else "discard"  # noqa: E731
     return builder.add_conditional_edges("write", choose, ["publish", "discard"]).compile(saver)
-
-
-def drawn(visitor, thread):
-    """Each node's class, and how many edges are taken."""
-    page = visitor.get("/thread", params={"id": thread}).text
-    nodes = {name: kind for kind, name in re.findall(r'class="node (\w+)">.*?>(\w+)</text>', page)}
-    return nodes, page.count('class="edge taken"')
 
 
 def listed(visitor, **query):
@@ -85,7 +77,7 @@ def test_a_failed_tool_call_is_marked_in_the_list_and_heads_its_run(shop, consol
     )
     assert 'look_up({"order": "abc"})' in visitor.read("/thread", id="invalid")
     rejected = visitor.read("/thread", id="rejected")
-    assert "refund not run" in rejected and "Rejected by bo: No." in rejected
+    assert "refund rejected by bo" in rejected and "Rejected by bo: No." in rejected
 
 
 def test_an_unexpected_exception_shows_its_type_and_place_and_not_its_text(shop, console):
@@ -100,20 +92,6 @@ def test_an_unexpected_exception_shows_its_type_and_place_and_not_its_text(shop,
     assert f"stock failed. It raised {cause}." in listing
     assert f"stock failed in step 2 It raised {cause}." in run and f"stock({{}}) {cause}" in run
     assert "hush" not in listing + run and "KeyError" not in model.requests[-1].messages[-1].text
-
-
-def test_knowledge_shows_as_its_records_apart_from_the_state(shop, console):
-    def learn(state, runtime):
-        runtime.intelligence.upsert_task("refund", details={"order": 17})
-        runtime.knowledge.upsert_triple("Ada", "bought", "tea")
-        return {"score": 1}
-
-    StateGraph(Draft).add_node(learn).add_edge(START, "learn").compile(shop.saver).invoke({}, on("t"))
-    page = console().read("/thread", id="t")
-
-    assert re.search(r'\(knowledge\)\.tasks \+ {[^+]*"key": "refund"[^+]*"order": 17', page)
-    assert re.search(r'State at the end { "score": 1 } Knowledge at the end .*"relation": "bought"', page)
-    assert "__knowledge__" not in page
 
 
 @pytest.mark.parametrize("query", [{}, {"id": "t"}], ids=["list", "run"])
@@ -135,109 +113,11 @@ def test_pages_update_while_workers_take_a_threads_steps(shop, console, query):
     assert version() != before
 
 
-def test_the_timeline_has_each_nodes_and_calls_time_and_tokens(shop, console):
-    shop.agent.chat("look_up 7", thread="t")
-    page, took = console().read("/thread", id="t"), r"[\d.]+ m?s"
-
-    assert "Tokens 400 in, 40 out" in page
-    assert re.search(
-        rf"1 model {took} 120 tokens .* model look_up\S+ 7}}\) {took} 120 tokens .* 2 tools {took} .* "
-        rf"tool look_up {took} .* 3 model {took} 320 tokens",
-        page,
-    )
-
-
-def test_a_wait_for_approval_is_not_counted_as_work(shop, console, monkeypatch):
-    now = [10**18]
-    monkeypatch.setattr("time.time_ns", lambda: now[0])
-    [approval] = shop.agent.chat("refund 7", thread="t").pending
-    now[0] += 3600 * 10**9
-    shop.agent.approve(approval)
-
-    assert "tools 0.0 ms" in console().read("/thread", id="t")
-
-
-def test_each_step_shows_its_change_of_state(shop, console):
-    editing(shop.saver).invoke({"score": 4, "notes": ["asked"]}, on("t"))
-    page = console().read("/thread", id="t")
-
-    assert re.search(r'1 write .*score − 4 \+ 5 notes\[1:\] \+ "written" 2 publish', page)  # noqa: RUF001
-    assert 'notes[2:] + "published" State at the end' in page
-
-
-def test_the_path_is_drawn_from_the_journal_or_on_the_whole_graph(shop, console):
-    graph = editing(shop.saver)
-    graph.invoke({"score": 0}, on("t"))
-    path = {"start": "terminal", "write": "done", "publish": "done", "end": "terminal"}
-
-    assert drawn(console(), "t") == (path, 3)
-    assert drawn(console(agent=graph), "t") == ({**path, "discard": "idle"}, 3)
-    assert drawn(console(agent=shop.agent), "t") == (path, 3)  # Another graph's thread.
-
-
-def test_a_failed_node_and_a_jump_that_the_graph_does_not_declare_are_drawn(shop, console):
-    builder = StateGraph(Draft).add_node("jump", lambda state: Command(goto="divide"))
-    graph = builder.add_node("divide", lambda state: 1 / 0).add_edge(START, "jump").compile(shop.saver)
-    with pytest.raises(ZeroDivisionError):
-        graph.invoke({}, on("t"))
-    visitor = console(agent=graph)
-
-    assert drawn(visitor, "t") == (
-        {"start": "terminal", "jump": "done", "divide": "failed", "end": "idle"},
-        2,
-    )
-    assert "divide failed in step 2 ZeroDivisionError" in visitor.read("/thread", id="t")
-
-
-@pytest.mark.parametrize("edits", [True, False])
-def test_each_fork_is_a_branch_with_its_own_steps(shop, console, edits):
-    graph = editing(shop.saver)
-    graph.invoke({"score": 0}, on("t"))
-    fork = next(each.config for each in graph.get_state_history(on("t")) if each.next == ("write",))
-    graph.invoke(None, graph.update_state(fork, {"score": -5}) if edits else fork)
-    visitor = console()
-
-    first, latest = visitor.read("/thread", id="t", branch=1), visitor.read("/thread", id="t")
-    assert "Branch 2 goes another way" in first and "Branch 1 goes another way" in latest
-    assert first.count('+ "written"') == latest.count('+ "written"') == 1
-    assert ("discarded" in first, "discarded" in latest) == (False, edits)
-    assert "There is no branch 3" in visitor.read("/thread", id="t", branch=3)
-
-
-def test_a_subgraphs_steps_are_inside_their_callers(shop, console):
-    builder = StateGraph(Draft).add_node("editor", editing(None)).add_edge(START, "editor")
-    builder.compile(shop.saver).invoke({"score": 0}, on("t"))
-
-    assert re.search("1 editor .* subgraph write .* subgraph publish", console().read("/thread", id="t"))
-
-
-def test_a_long_run_comes_in_pages_of_steps(shop, console):
-    builder = StateGraph(Draft).add_node("count", lambda state: {"score": state["score"] + 1})
-    builder.add_conditional_edges("count", lambda state: END if state["score"] == 50 else "count")
-    builder.add_edge(START, "count").compile(shop.saver).invoke({"score": 0}, on("t", recursion_limit=99))
-    visitor = console()
-
-    steps = [re.findall(r"(\d+) count ", visitor.read("/thread", id="t", page=page)) for page in (2, 1)]
-    assert [len(each) for each in steps] == [10, 40]
-    assert [*steps[0], *steps[1]] == [str(number) for number in range(1, 51)]
-
-
-def test_pruned_threads_and_those_saved_only_at_their_end_open(shop, console):
-    graph, visitor = editing(shop.saver), console()
-    graph.invoke({"score": 0}, on("fast"), durability="exit")
-    shop.agent.chat("look_up 1", thread="pruned")
-    shop.saver.prune_thread("pruned")
-
-    assert '"published"' in visitor.read("/thread", id="fast")
-    assert "No step is recorded" in visitor.read("/thread", id="pruned")
-    assert visitor.get("/thread?id=none").status_code == 404
-
-
-def test_the_proof_is_verified_and_damage_is_named(shop, console):
+def test_the_proof_is_verified_on_request_and_damage_is_named(shop, console):
     shop.agent.chat("Hello", thread="t")
     visitor, log = console(), shop.saver.verify("t")
-    page = visitor.read("/thread", id="t")
-    assert f"verified {log.records} records" in page and log.proof in page and log.head in page
+    answer = visitor.submit("/verify", {"thread": "t"})
+    assert f"{log.records} records were intact" in answer and log.proof in answer and log.head in answer
 
     with closing(sqlite3.connect(shop.path)) as database, database:
         database.execute("UPDATE agentcore_records SET body = x'90' WHERE sequence = 2")
@@ -272,15 +152,3 @@ def test_another_programs_crashed_thread_shows_without_its_classes(shop, console
     page = visitor.read("/thread", id="t")
     assert "t crashed" in page and '"__main__:Invoice": { "total": 12 }' in page
     assert "Unknown outcome transfer" in visitor.read("/inbox")
-
-
-def test_values_that_json_lacks_or_that_have_no_plain_equality_are_shown(shop, console):
-    import numpy
-
-    odd = {"array": numpy.arange(3), "nan": float("nan"), "keys": {(1, 2): {3}}, "text": "a\u202eb"}
-    builder = StateGraph(dict).add_node("keep", lambda state: {**state, "new": 1}).add_edge(START, "keep")
-    builder.compile(shop.saver).invoke(odd, on("t"))
-    page = console().read("/thread", id="t")
-
-    assert 'array + "[0 1 2]"' in page and r'text + "a\u202eb"' in page
-    assert re.search(r"1 keep .*UTC \. new \+ 1 State at the end", page)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from agentcore import Message, ToolCall, Usage
 from agentcore.chat_state import as_approved, effect_key, failure_cause, is_invalid_call, tool_name_in
 from agentcore.checkpoint.base import RecordedCheckpoint, RecordedEffect
-from agentcore_console._web.values import as_code, as_text, message_in, messages_in
+from agentcore.checkpoint.steps import stored_message
+from agentcore_console._web.values import as_code, as_text, messages_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,7 @@ def read_calls(
             told = results.get(effect.key)
             if effect.status == "unknown" and told and told.status != "error":
                 effect = replace(effect, status="done", result=told)
-            message = message_in(effect.result)
+            message = stored_message(effect.result)
             call = asked.get(effect.key)
             calls.append(_from_effect(effect, message, call and as_approved(call, checkpoint.answers)))
             if message:

@@ -59,6 +59,7 @@ def reconciled(placeholder: Message, call: ToolCall, result: object) -> Message:
 
 
 def has_unknown_outcome(result: Message) -> bool:
+    """Whether a tool message stands in for the result of a call that was cut off, and is not reconciled."""
     return result.extra.get(OUTCOME) == "unknown"
 
 

@@ -66,6 +66,14 @@ class InnerCallNotes:
         return _note(self._reply, lambda: reply)
 
 
+def is_inner_note(key: str) -> bool:
+    """Whether an effect's key is that of a note on a tool's own call, such as a script's. It does no work.
+
+    The result of the note before a call is a dict with the `call`, and that of the one after is its reply.
+    """
+    return key == _REPLY_KEY or key.startswith(INNER_CALLS_PREFIX)
+
+
 def _note(effect: Effect, value: Callable[[], T]) -> T:
     """Record a value. Observers are not told, since no work is done."""
     token = current_span.set(None)

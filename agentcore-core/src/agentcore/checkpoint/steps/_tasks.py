@@ -110,5 +110,5 @@ def _planned(saved: StoredCheckpoint, commands: list[Outcome]) -> Iterator[tuple
             StoredTask(send.node, activation_of(header.lineage, send.node, serial), send),
         )
     names = [*agenda.triggered, *agenda.released, *(each for each in steered if isinstance(each, str))]
-    for node in dict.fromkeys([START] * len(agenda.inputs) + names):
+    for node in dict.fromkeys([START] * len(agenda.inputs) + sorted(names)):
         yield (node, None), StoredTask(node, activation_of(header.lineage, node, None))

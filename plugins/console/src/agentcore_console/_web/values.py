@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
-from agentcore import Message, as_message, as_plain_data
-from agentcore.checkpoint import StoredObject
+from agentcore import Message, as_plain_data
+from agentcore.checkpoint.steps import stored_message
+from agentcore.constants import END, START
 from agentcore_console._web.diffs import diff_lines
 
 KNOWLEDGE = "__knowledge__"
@@ -44,24 +45,14 @@ def clipped(text: str, limit: int = _MAX_CHARACTERS) -> str:
     return f"{text[:limit]}…" + (f" ({len(text) - limit:,} more characters)" if limit > 1000 else "")
 
 
-def message_in(value: object) -> Message | None:
-    """Return the message that a stored value is, be it ours, a plain dict or langchain-core's."""
-    if isinstance(value, StoredObject):
-        parts = value.data if isinstance(value.data, (list, tuple)) else [value.data]
-        fields = next((part for part in parts if isinstance(part, Mapping)), {})
-        value = {"role": fields.get("type"), **fields} if value.name.endswith("Message") else None
-    if value is None or isinstance(value, (str, list, tuple)):
-        return None
-    try:
-        return as_message(value)
-    except Exception:  # A state may hold anything.
-        return None
+def node_name(node: str) -> str:
+    return {START: "start", END: "end"}.get(node, node)
 
 
 def messages_in(value: object) -> list[Message]:
     """List the messages in a stored value, which may be one message or a list with some."""
     items = value if isinstance(value, (list, tuple)) else [value]
-    return list(filter(None, map(message_in, items)))
+    return list(filter(None, map(stored_message, items)))
 
 
 def conversation_in(state: Mapping[str, Any]) -> list[Message]:
@@ -102,6 +93,7 @@ FILTERS: dict[str, Any] = {
     "diff_lines": diff_lines,
     "duration": _duration,
     "moment": _moment,
+    "node_name": node_name,
     "own_labels": own_labels,
     "text": as_text,
     "visible": visible,
