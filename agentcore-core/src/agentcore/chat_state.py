@@ -15,6 +15,7 @@ from agentcore._agent.tool_step import effects
 from agentcore._agent.tool_step.approvals import Approval, as_approved
 from agentcore._agent.tool_step.inner_records import is_inner_note
 from agentcore._agent.tool_step.set_aside import is_set_aside
+from agentcore._agent.turn.cut_off import cut_off_effects
 from agentcore._agent.turn.pending import PENDING_LABEL, open_inner_calls, set_aside_approvals
 from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.messages import Message, ToolCall
@@ -25,6 +26,7 @@ __all__ = [
     "ChatState",
     "StoredNotice",
     "as_approved",
+    "cut_off_effects",
     "effect_key",
     "failure_cause",
     "has_unknown_outcome",

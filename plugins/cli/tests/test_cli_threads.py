@@ -11,8 +11,9 @@ from types import ModuleType
 
 import pytest
 
-from agentcore import ChatAgent
+from agentcore import ChatAgent, ToolCall, ToolContext
 from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.testing import MockModel
 
 LANGGRAPH = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/langgraph.db"
 FIRST_CHAT = Path(__file__).parents[3] / "agentcore-core/tests/agent/fixtures/chat-v1.db"
@@ -135,6 +136,21 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
 
     threads("reconcile", "t", "transfer", "--done", '{"id": 7}')
     assert app("run(None)") == "{'id': 7}\n"
+
+
+def test_a_call_that_a_chat_has_moved_past_shows_with_its_key(command):
+    keys = []
+
+    def refund(call: ToolContext) -> str:
+        keys.append(call.idempotency_key)
+        raise TimeoutError
+
+    model = MockModel([ToolCall(id="1", name="refund", args={}), "Sorry."])
+    with ChatAgent(model, tools=[refund], checkpointer="sqlite:app.db") as agent:
+        agent.chat("Refund", thread="t")
+
+    shown = command("threads", "--db", "app.db", "show", "t").stdout
+    assert f"unknown:  refund:1, in an earlier turn (idempotency key {keys[0]})" in shown
 
 
 def test_stored_text_cannot_steer_the_terminal_or_forge_a_line(app, command):

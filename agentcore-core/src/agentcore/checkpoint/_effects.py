@@ -48,6 +48,8 @@ class RecordedEffect:
     """How long that took, if it ran to an end."""
     model_calls: tuple[RecordedModelCall, ...] = ()
     """Those that were made in it, over all of its tries. An inner agent's are in its own effects."""
+    is_delegated: bool = False
+    """Another system carries it out, at most once, and `idempotency_key` is the key that it has there."""
     is_reconciled: bool = False
     """It was cut off, and someone has said what became of it."""
     reconciled_by: str | None = None
@@ -91,6 +93,7 @@ def summary_of(history: list[EffectEntry], unfinished: str, checkpoint_id: str) 
         errors=tuple(_error(each.result) for each in history if _has_raised(each)),
         safe_to_repeat=not last.idempotency_key,
         idempotency_key=last.idempotency_key or None,
+        is_delegated=last.is_delegated,
         checkpoint_id=checkpoint_id,
         microseconds=tried.microseconds or None,
         seconds=None if tried.duration is None else tried.duration / 1e6,

@@ -13,13 +13,21 @@ from typing import Any
 from agentcore import (
     AgentCoreError,
     Approval,
+    Message,
     SettingError,
     as_plain_data,
     default_registry,
     run_blocking,
 )
-from agentcore.chat_state import PENDING_LABEL, set_aside_approvals
-from agentcore.checkpoint.base import BaseCheckpointSaver, Scalar, ThreadInfo, ThreadOverview, Verification
+from agentcore.chat_state import PENDING_LABEL, cut_off_effects, set_aside_approvals, unknown_calls
+from agentcore.checkpoint.base import (
+    BaseCheckpointSaver,
+    RecordedEffect,
+    Scalar,
+    ThreadInfo,
+    ThreadOverview,
+    Verification,
+)
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
@@ -58,9 +66,13 @@ class _Actions:
             thread = saver.read_thread(options.thread)
             info = saver.get_thread(options.thread)
             set_aside = set_aside_approvals(saver, options.thread)
+            moved_past = _effects_moved_past(saver, thread)
         owners = {"agent": info and info.agent, "user": info and info.user}
         data = as_plain_data(thread) | owners | {"set_aside": as_plain_data(set_aside)}
-        self._report(data, *_describe(thread, owners, set_aside))
+        data["unknown_calls"] = [
+            {"key": each.key, "idempotency_key": each.idempotency_key} for each in moved_past
+        ]
+        self._report(data, *_describe(thread, owners, set_aside, moved_past))
 
     def do_verify(self, options: Namespace) -> Status:
         if options.head is not None and options.thread is None:
@@ -221,8 +233,19 @@ def _own_metadata(metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
 
 
+def _effects_moved_past(saver: BaseCheckpointSaver, thread: ThreadOverview) -> list[RecordedEffect]:
+    """List the effects that were cut off in the calls which a chat has gone on without."""
+    stored = thread.values.get("messages")
+    messages = [each for each in stored if isinstance(each, Message)] if isinstance(stored, list) else []
+    calls = [call for call, _ in unknown_calls(messages)]
+    return [effect for call in calls for effect in cut_off_effects(saver, thread.thread_id, call)]
+
+
 def _describe(
-    thread: ThreadOverview, owners: Mapping[str, object], set_aside: Sequence[Approval]
+    thread: ThreadOverview,
+    owners: Mapping[str, object],
+    set_aside: Sequence[Approval],
+    moved_past: Sequence[RecordedEffect],
 ) -> Iterator[str]:
     """Yield the lines that `show` prints."""
     yield f"thread:   {thread.thread_id}"
@@ -237,6 +260,8 @@ def _describe(
     yield from (f"approval: {each.name} {as_text(each.args)} (id {each.id})" for each in set_aside)
     for effect in thread.unknown_effects:
         yield f"unknown:  {effect.key}, in {effect.node} (idempotency key {effect.idempotency_key})"
+    for call in moved_past:
+        yield f"unknown:  {call.key}, in an earlier turn (idempotency key {call.idempotency_key})"
     yield "values:"
     for key, value in as_plain_data(thread.values).items():
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):

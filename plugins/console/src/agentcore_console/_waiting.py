@@ -18,7 +18,7 @@ from agentcore.chat_state import (
     split_interrupts,
     unknown_calls,
 )
-from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo, ThreadOverview
+from agentcore.checkpoint.base import RecordedEffect, ThreadInfo, ThreadOverview
 from agentcore.runs import OpenWork, Run
 from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_console._agents import Agents
@@ -56,6 +56,8 @@ class Standing:
     """The effects that were cut off in the thread's unfinished step."""
     unknown_calls: Mapping[str, ToolCall] = field(default_factory=dict)
     """The cut-off calls that a chat has moved past, each by an id that no other has."""
+    effects_of: Mapping[str, Sequence[RecordedEffect]] = field(default_factory=dict)
+    """By the same ids, the effects that were cut off in each of those calls."""
     calls: Mapping[str, ToolCall] = field(default_factory=dict)
     """If there are `effects`: the model's calls and those of its scripts, by the key of their effects."""
 
@@ -117,13 +119,12 @@ def standing_of(agents: Agents, thread: str) -> Standing:
         failures=failures_on(agents, thread, info, messages) if work.version else (),
         overview=overview,
     )
-    return _with_cards(standing, saver, messages, _answered_by(inputs.values()))
+    return _with_cards(standing, agents, messages, _answered_by(inputs.values()))
 
 
-def _with_cards(
-    standing: Standing, saver: BaseCheckpointSaver, messages: list[Message], answered: set[str]
-) -> Standing:
+def _with_cards(standing: Standing, agents: Agents, messages: list[Message], answered: set[str]) -> Standing:
     """Add what the thread waits for, except for the questions whose answers are on their way."""
+    saver = agents.saver
     overview = standing.overview
     if overview is None:
         return standing
@@ -134,12 +135,14 @@ def _with_cards(
     if overview.unknown_effects:
         calls = [call for message in messages for call in message.tool_calls]
         calls += open_inner_calls(saver, standing.thread)
+    unknown = {f"{result.id}/{call.id}": call for call, result in unknown_calls(messages)}
     return replace(
         standing,
         approvals=[each for each in approvals if each.id not in answered],
         questions=[each for each in questions if each.id not in answered],
         effects=overview.unknown_effects,
-        unknown_calls={f"{result.id}/{call.id}": call for call, result in unknown_calls(messages)},
+        unknown_calls=unknown,
+        effects_of={id: agents.cut_off.of(standing.thread, id, call) for id, call in unknown.items()},
         calls={effect_key(call): call for call in calls},
     )
 

@@ -18,6 +18,7 @@ _BLOCKS = frozenset({"text", "facts", "table", "form"})
 _PAGE_SECONDS = 2
 _CARD_SECONDS = 0.1
 """How long a page, and one of its cards, waits for a plugin."""
+_MAX_FINDINGS = 1000
 _NO_ANSWER = "This page is still waiting for its server. It will fill in by itself when the answer comes."
 
 
@@ -40,6 +41,9 @@ class Finding:
     """Of the plugin's page about the call."""
     rules_out: Collection[str] = ()
     """The actions that the call's card should not offer."""
+
+
+_NOT_YET = Finding("The system that carries it out has not yet said how it stands.", rules_out=["not-done"])
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ class PluginPages:
         asked = {spec.partition(":")[0]: spec for spec in specs}
         self._served: dict[str, _ServedPage] = {}
         self._look_ups: SlowCalls[Finding | None] = SlowCalls()
+        self._last_findings: dict[str, Finding | None] = {}
         for name in dict.fromkeys([*kind, *asked]):
             try:
                 pages = dict(kind.build(asked.get(name, f"{name}:")))
@@ -106,11 +111,14 @@ class PluginPages:
     def look_up(self, key: str) -> Finding | None:
         """Ask the plugins how a delegated call stands. None means that no plugin knows its key."""
         asked = self._look_ups.call(key, partial(self._look_up, key), _CARD_SECONDS)
-        if asked is None:
-            return Finding("The system that carries it out has not yet said how it stands.")
-        if error := asked.exception():
-            return Finding(f"How it stands cannot be read. {explain(error)}")
-        return asked.result()
+        if asked is None:  # A slow server must not make a card's buttons come and go.
+            return self._last_findings.get(key, _NOT_YET)
+        error = asked.exception()
+        finding = Finding(f"How it stands cannot be read. {explain(error)}") if error else asked.result()
+        if len(self._last_findings) >= _MAX_FINDINGS:
+            self._last_findings.clear()
+        self._last_findings[key] = finding
+        return finding
 
     def _look_up(self, key: str) -> Finding | None:
         pages = (served for served in self._served.values() if hasattr(served.page, "look_up"))

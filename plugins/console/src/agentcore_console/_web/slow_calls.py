@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_FRESH_SECONDS = 5
-"""For how long the result of a call that ended late is still worth showing."""
+_FRESH_SECONDS = 15
+"""For how long the result of a call that ended late is kept. An open page asks again within ten."""
 _MAX_CALLS = 64
 
 
@@ -21,6 +21,7 @@ class _SlowCall(Generic[T]):
     """A call on an OS thread of its own."""
 
     result: Future[T] = field(default_factory=Future)
+    began_at: float = field(default_factory=time.monotonic)
     stale_at: float = float("inf")
 
     def run(self, function: Callable[[], T]) -> None:
@@ -39,7 +40,7 @@ class SlowCalls(Generic[T]):
         self._calls: dict[Hashable, _SlowCall[T]] = {}
 
     def call(self, key: Hashable, function: Callable[[], T], seconds: float) -> Future[T] | None:
-        """Return the ended call of a function, or None if it has not ended within the seconds."""
+        """Return a function's ended call, or None if it has not ended that many seconds after it began."""
         with self._lock:
             now = time.monotonic()
             self._calls = {each: call for each, call in self._calls.items() if call.stale_at > now}
@@ -50,7 +51,7 @@ class SlowCalls(Generic[T]):
                 # A pool's OS threads would keep the process from ending while a call hangs.
                 threading.Thread(target=self._calls[key].run, args=(function,), daemon=True).start()
             call = self._calls[key]
-        if not wait([call.result], seconds).done:
+        if not wait([call.result], call.began_at + seconds - now).done:
             return None
         with self._lock:
             self._calls.pop(key, None)
