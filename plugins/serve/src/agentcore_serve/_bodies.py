@@ -11,7 +11,7 @@ import pydantic
 
 from agentcore import Attachment
 
-from ._failures import Failure
+from ._failures import Failure, invalid_request
 
 _MAX_JSON_ITEMS = 100_000
 """Of the keys and values in a body, at any depth. Parsed, each takes many times the memory of its text."""
@@ -30,13 +30,13 @@ def read_body(kind: type[_BodyT], data: bytes) -> _BodyT:
             f"The body has more than {_MAX_JSON_ITEMS:,} JSON keys and values. "
             "Send fewer messages, parts and fields."
         )
-        raise Failure(400, "invalid_request", message)
+        raise invalid_request(message)
     try:
         return kind.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))[:100] or None
-        raise Failure(400, "invalid_request", f"{place or 'The body'}: {problem['msg']}.", place) from None
+        raise invalid_request(f"{place or 'The body'}: {problem['msg']}.", place) from None
 
 
 def _has_too_many_items(data: bytes) -> bool:

@@ -96,6 +96,11 @@ _EXPECTED = (
 )
 
 
+def invalid_request(message: str, param: str | None = None) -> Failure:
+    """Make the error for a request with a mistake in it. `param` is the path of the field at fault."""
+    return Failure(400, "invalid_request", message, param)
+
+
 def try_again(status: int, code: str, message: str) -> Failure:
     """Make the error for a request that its client may send again, since that repeats nothing."""
     failure = Failure(status, code, message)
@@ -122,12 +127,17 @@ def failure_from(error: Exception, *, is_repeatable: bool = False) -> Failure:
 
     `is_repeatable` says that the request does nothing twice if it is sent again, even once it has a run.
     """
-    if not isinstance(error, _EXPECTED):
-        logger.warning("A request failed. %s", describe_for_log(error))
+    log_failure(error)
     failure = known_failure(error)
     if is_repeatable and is_outage(error):
         return try_again(failure.status, failure.code, f"{failure.message} The request may be sent again.")
     return failure
+
+
+def log_failure(error: Exception) -> None:
+    """Log an exception if the server or the model is at fault."""
+    if not isinstance(error, _EXPECTED):
+        logger.warning("A request failed. %s", describe_for_log(error))
 
 
 def is_outage(error: Exception) -> bool:

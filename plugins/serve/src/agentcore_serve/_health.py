@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ._failures import failure_from
+from ._failures import log_failure
 from ._site import Site
 
 PATHS = ("/health", "/ok")
@@ -42,12 +41,11 @@ class _Check:
         return reading.done() and reading.result()
 
     async def _read(self) -> bool:
-        savers: dict[Any, Any] = {each.saver.location: each.saver for each in self._site.served.values()}
         try:
             await self._site.open()
-            for saver in savers.values():
+            for saver in self._site.savers:
                 await run_in_threadpool(saver.get_thread, "serve/health")
         except Exception as error:
-            failure_from(error)  # This logs it.
+            log_failure(error)
             return False
         return True

@@ -14,15 +14,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from agentcore import Approval, ChatAgent, Decision, Regenerate
+from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.runs import Run, RunLimitError, RunnerClosedError, Schedule
 from agentcore.store.base import BaseStore
 from agentcore.types import Command, UnknownEffect
 
 from . import _permissions as permissions
 from ._caller import Caller
-from ._deciding import Decider
+from ._decider import Decider
 from ._endpoints import Endpoint, Identify, caller_of
-from ._failures import Failure, failure_from, shutting_down
+from ._failures import Failure, failure_from, invalid_request, shutting_down
 from ._limits import Limits
 from ._served import GRAPH_LABEL, Database, Listing, Served, check_runs_are_apart
 from ._streams import EventStream, Streams
@@ -82,6 +83,11 @@ class Site:
     def store(self) -> BaseStore:
         """The app's store: the one that it was given, or the first graph's, or else the database's."""
         return self._database.store if self._own_store is None else self._own_store
+
+    @property
+    def savers(self) -> list[BaseCheckpointSaver]:
+        """The checkpointers of all that is served, with one for each database."""
+        return list({served.saver.location: served.saver for served in self.served.values()}.values())
 
     def find(self, name: str | None) -> Served:
         """Return the agent or graph of that name, or the first one for None. Raises a 404 Failure."""
@@ -271,4 +277,4 @@ def _as_failures(limit_code: str) -> Iterator[None]:
     except RunLimitError as error:
         raise Failure(429, limit_code, str(error)) from None
     except (TypeError, ValueError) as error:
-        raise Failure(400, "invalid_request", str(error)) from None
+        raise invalid_request(str(error)) from None

@@ -10,7 +10,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ._failures import Failure, failure_from
+from ._failures import Failure, log_failure
 
 HEARTBEAT_SECONDS = 15.0
 _LAST_FRAMES_SECONDS = 1.0
@@ -95,7 +95,7 @@ class EventStream(Response):
                 await send({"type": "http.response.body", "body": frame, "more_body": True})
                 self._is_sending = False
         except Exception as error:
-            failure_from(error)  # This logs it. Only the protocol could have told its client.
+            log_failure(error)  # Only the protocol could have told its client.
         finally:
             if isinstance(self._frames, AsyncGenerator):
                 await self._frames.aclose()

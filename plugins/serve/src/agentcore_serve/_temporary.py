@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from agentcore.chat_state import PENDING_LABEL
 from agentcore.checkpoint.base import Scalar, ThreadInfo
 
-from ._failures import failure_from
+from ._failures import log_failure
 from ._locks import Locks
 from ._off_loop import off_loop
 from ._served import Served
@@ -88,7 +88,7 @@ def _logging_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        failure_from(error)
+        log_failure(error)
 
 
 async def _delete_unless_needed(served: Served, info: ThreadInfo) -> None:

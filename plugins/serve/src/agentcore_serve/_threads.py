@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ._failures import Failure
+from ._failures import invalid_request
 
 TEMPORARY = "~"
 """The prefix of a stateless request's thread. No name that a client may choose starts with it."""
@@ -59,5 +59,5 @@ def checked_name(name: str) -> str:
     """Return a thread's name as a client gave it, or raise a Failure if it is not allowed."""
     if not is_name(name):
         message = "A thread's name is 1 to 128 letters, digits and _.:@- and starts with a letter or digit."
-        raise Failure(400, "invalid_request", message, "thread")
+        raise invalid_request(message, "thread")
     return name

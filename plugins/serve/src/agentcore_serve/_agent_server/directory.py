@@ -79,7 +79,7 @@ def own_thread(caller: Caller, name: str) -> Thread:
 
 async def find(site: Site, thread: Thread) -> Entry | None:
     """Look a thread up. Raises a Failure if it is that of an agent or a graph which is not served here."""
-    for saver in savers(site):
+    for saver in site.savers:
         if info := await saver.aget_thread(thread.id):
             if entry := entry_of(site, saver, info):
                 return entry
@@ -161,12 +161,7 @@ def search(site: Site, user: str, metadata: Mapping[str, Any]) -> Iterator[Entry
             if entry and not entry.thread.is_temporary and contains(entry.metadata, metadata):
                 yield entry
 
-    return merge(*map(among, savers(site)), key=lambda entry: -entry.updated_at)
-
-
-def savers(site: Site) -> list[BaseCheckpointSaver]:
-    """Each of the site's checkpointers, once."""
-    return list({served.saver.location: served.saver for served in site.served.values()}.values())
+    return merge(*map(among, site.savers), key=lambda entry: -entry.updated_at)
 
 
 def entry_of(site: Site, saver: BaseCheckpointSaver, info: ThreadInfo) -> Entry | None:

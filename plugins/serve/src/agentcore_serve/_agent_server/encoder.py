@@ -153,18 +153,21 @@ class RunEncoder:
 
 
 def _tool_report(event: object) -> Json | None:
+    """An event as the mode "tools" streams it, or None if it is not about a tool."""
+
+    def report(kind: str, call_id: str, name: str, **detail: object) -> Json:
+        return {"event": kind, "toolCallId": call_id, "name": name, **detail}
+
     match event:
         case ToolCall():
-            id, kind, detail = event.id, "start", {"input": plain(event.args)}
+            return report("on_tool_start", event.id, event.name, input=plain(event.args))
         case ToolProgress():
-            id, kind, detail = event.call_id, "event", {"data": plain(event)}
+            return report("on_tool_event", event.call_id, event.name, data=plain(event))
         case ToolResult(is_error=True):
-            id, kind, detail = event.call_id, "error", {"error": event.text}
+            return report("on_tool_error", event.call_id, event.name, error=event.text)
         case ToolResult():
-            id, kind, detail = event.call_id, "end", {"output": event.text}
-        case _:
-            return None
-    return {"event": f"on_tool_{kind}", "toolCallId": id, "name": event.name, **detail}
+            return report("on_tool_end", event.call_id, event.name, output=event.text)
+    return None
 
 
 def _joined(earlier: Json, piece: Json) -> Json:

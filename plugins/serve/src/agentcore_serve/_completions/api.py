@@ -15,7 +15,7 @@ from agentcore.runs import IfBusy
 
 from .._bodies import read_body
 from .._caller import Caller
-from .._failures import Failure
+from .._failures import Failure, invalid_request
 from .._site import Site
 from .._threads import Thread, checked_name
 from .exchanges import Exchange
@@ -103,7 +103,7 @@ def _thread_name(request: Request, body: ChatBody) -> str | None:
     """Return the thread that the request names in its body or a header, or None if it is stateless."""
     names = {name for name in (body.thread, *request.headers.getlist("x-thread-id")) if name is not None}
     if len(names) > 1:
-        raise Failure(400, "invalid_request", "The request names two threads. Name one.", "thread")
+        raise invalid_request("The request names two threads. Name one.", "thread")
     return checked_name(names.pop()) if names else None
 
 
@@ -114,4 +114,4 @@ def _if_busy(request: Request, body: ChatBody) -> IfBusy:
     for choice in choices:
         if choice == given:
             return choice
-    raise Failure(400, "invalid_request", f"if_busy is one of: {', '.join(choices)}.", "if_busy")
+    raise invalid_request(f"if_busy is one of: {', '.join(choices)}.", "if_busy")

@@ -11,7 +11,7 @@ import pydantic
 from agentcore import Message
 
 from .._bodies import read_attachment
-from .._failures import Failure
+from .._failures import Failure, invalid_request
 
 _MAX_MESSAGES = 2000
 _MAX_IGNORED = 32
@@ -94,9 +94,7 @@ def read_conversation(body: ChatBody) -> SentMessages:
     messages = [_message(given, f"messages.{at}") for at, given in enumerate(body.messages)]
     dialogue = [message for message in messages if message.role != "system"]
     if not dialogue or dialogue[-1].role != "user" or not dialogue[-1].content:
-        raise Failure(
-            400, "invalid_request", "End with a message of the user's that is not empty.", "messages"
-        )
+        raise invalid_request("End with a message of the user's that is not empty.", "messages")
     instructions = "\n\n".join(m.text for m in messages if m.role == "system" and m.text.strip())
     *earlier, question = dialogue
     return SentMessages(instructions, [message for message in earlier if message.content], question)
@@ -118,7 +116,7 @@ def _message(given: dict[str, Any], place: str) -> Message:
     if content is None or isinstance(content, str):
         return Message(role, content or "")
     if not isinstance(content, list):
-        raise Failure(400, "invalid_request", "A message's content is a text or a list of parts.", place)
+        raise invalid_request("A message's content is a text or a list of parts.", place)
     parts = [_part(part, role, f"{place}.content.{at}") for at, part in enumerate(content)]
     if all(part["type"] == "text" for part in parts):
         return Message(role, "\n".join(part["text"] for part in parts))

@@ -1,7 +1,7 @@
 """The protocols of chat pages: AG-UI, and Vercel's UI message stream.
 
-A protocol reads its client's JSON into an `Ask`. `starting` turns that into a run, and a `Teller` passes the
-run's events to the protocol's `Encoder`.
+A protocol reads its client's JSON into an `Ask`. `starting` turns that into a run, and a `Follower` passes
+the run's events to the protocol's `Encoder`.
 """
 
 from __future__ import annotations

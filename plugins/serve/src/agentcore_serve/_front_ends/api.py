@@ -17,8 +17,8 @@ from .._threads import Thread, checked_name
 from .._values import plain
 from .chats import Chat
 from .encoder import Encoder, Protocol, to_json
+from .following import Follower
 from .starting import Plan, Starter, unanswered_messages
-from .telling import Teller
 from .transcript import shown_id
 
 _LONG_POLL_SECONDS = 20.0
@@ -113,5 +113,5 @@ class FrontEnd:
         return chat
 
     def _stream(self, chat: Chat, plan: Plan, encoder: Encoder) -> Response:
-        frames = Teller(chat, plan, encoder).frames()
+        frames = Follower(chat, plan, encoder).frames()
         return self._site.event_stream(chat.caller, frames, self._protocol.headers)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from agentcore.runs import IfBusy
 
-from .._failures import Failure
+from .._failures import Failure, invalid_request
 
 Json: TypeAlias = dict[str, Any]
 
@@ -53,10 +53,6 @@ class Ask:
     if_busy: IfBusy = "queue"
 
 
-def invalid(message: str, place: str) -> Failure:
-    return Failure(400, "invalid_request", message, place)
-
-
 def edit_refused() -> Failure:
     message = "A message that was sent cannot be changed, since its turn may have acted. Send a new one."
     return Failure(409, "cannot_edit", message, "messages")
@@ -84,8 +80,10 @@ def objects_in(value: object) -> Iterable[Json]:
 
 def _user_message(id: object, parts: list[Json]) -> UserMessage:
     if not (isinstance(id, str) and id.isprintable() and 0 < len(id) <= _MAX_ID_LENGTH):
-        raise invalid(f"A message needs an id of its own, of 1 to {_MAX_ID_LENGTH} characters.", "messages")
+        raise invalid_request(
+            f"A message needs an id of its own, of 1 to {_MAX_ID_LENGTH} characters.", "messages"
+        )
     parts = [part for part in parts if part.get("text") != ""]
     if not parts:
-        raise invalid("The user's message is empty. Send a text or a file.", "messages")
+        raise invalid_request("The user's message is empty. Send a text or a file.", "messages")
     return UserMessage(id, parts)

@@ -15,9 +15,9 @@ from agentcore.chat_state import request_message_id
 from agentcore.runs import IfBusy, Run, RunNotFoundError
 from agentcore.types import Interrupt
 
-from .._failures import Failure
+from .._failures import Failure, invalid_request
 from .._site import Site
-from .asks import Ask, UserMessage, Verdict, edit_refused, invalid
+from .asks import Ask, UserMessage, Verdict, edit_refused
 from .chats import Chat, Conversation
 from .transcript import FIRST_TURN, SERVERS_ID, Questions, Turn, request_id
 
@@ -214,7 +214,7 @@ def _as_verdict(answer: object) -> Verdict:
         case {"approved": bool(approved), **rest} if rest.keys() <= {"reason"}:
             return Verdict(approved, str(rest.get("reason") or ""))
     # Edited arguments would get round the agent's middleware.
-    raise invalid('An approval takes {"approved": true or false}, and perhaps a "reason".', "resume")
+    raise invalid_request('An approval takes {"approved": true or false}, and perhaps a "reason".', "resume")
 
 
 def _digest(message: UserMessage) -> str:

@@ -25,7 +25,7 @@ from .._completions.responses import AsciiResponse, StillQueued, TurnResponse
 from .._completions.retries import Attempt
 from .._completions.threads import Threads
 from .._decisions import describe_outcome, outcome_of, shared_key, undecided, with_outcome
-from .._failures import Failure, failure_from, is_outage, no_such_thread
+from .._failures import Failure, failure_from, invalid_request, is_outage, no_such_thread
 from .._off_loop import off_loop
 from .._served import Served
 from .._site import Site
@@ -78,7 +78,7 @@ class Reviews:
         served, thread = await self._find(request, caller)
         body = await _read(DecisionBody, request)
         if body.args is not None and not body.approved:
-            raise Failure(400, "invalid_request", "Only a call that is approved takes args.", "args")
+            raise invalid_request("Only a call that is approved takes args.", "args")
         if body.approved:
             permissions.check_may_approve(caller, thread)
         terms = (request.path_params["id"], body.approved, body.reason, body.args)
@@ -131,7 +131,7 @@ class Reviews:
     ) -> Run:
         """Give a graph the verdict on its effect, and let it go on."""
         if not verdict.done and verdict.result is not None:
-            raise Failure(400, "invalid_request", "An effect that was not done has no result.", "result")
+            raise invalid_request("An effect that was not done has no result.", "result")
         for question in await served.interrupts(thread):
             if question.value == effect:
                 outcome = Reconciled(verdict.done, verdict.result, by=caller.user)

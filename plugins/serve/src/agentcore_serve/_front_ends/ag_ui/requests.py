@@ -12,7 +12,8 @@ from agentcore import ToolError
 from agentcore.runs import IfBusy
 
 from ..._bodies import read_attachment, read_body
-from ..asks import Ask, Json, Verdict, invalid, last_user_messages, objects_in
+from ..._failures import invalid_request
+from ..asks import Ask, Json, Verdict, last_user_messages, objects_in
 
 
 class _ResumeEntry(pydantic.BaseModel, strict=True):
@@ -88,7 +89,7 @@ def _user_part(part: Json) -> Json:
             return read_attachment(f"data:{media_type};base64,{data}", name, "messages")
         case {"source": {"type": "url", "value": str(url)}}:
             return read_attachment(url, name, "messages")
-    raise invalid('A part is a text, or a file whose source has the type "data".', "messages")
+    raise invalid_request('A part is a text, or a file whose source has the type "data".', "messages")
 
 
 def _result(message: Json) -> Any:

@@ -11,7 +11,8 @@ from agentcore import ToolError
 from agentcore.runs import IfBusy
 
 from ..._bodies import read_attachment, read_body
-from ..asks import Ask, Json, Verdict, edit_refused, invalid, last_user_messages, objects_in
+from ..._failures import invalid_request
+from ..asks import Ask, Json, Verdict, edit_refused, last_user_messages, objects_in
 
 
 class _Body(pydantic.BaseModel, strict=True):
@@ -38,7 +39,9 @@ def read_ask(data: bytes) -> Ask:
             raise edit_refused()
         return Ask(**shared, messages=last_user_messages(body.messages, _user_parts))
     if last.get("role") != "assistant" and not body.resume:
-        raise invalid("End with a message of the user's, or with the reply that you answer.", "messages")
+        raise invalid_request(
+            "End with a message of the user's, or with the reply that you answer.", "messages"
+        )
     answers, results = _answers_in(last)
     return Ask(**shared, answers=answers | body.resume, results=results, must_answer=True)
 

@@ -27,8 +27,8 @@ class _Draft:
     text: list[str] = field(default_factory=list)
 
 
-class Teller:
-    """Makes the frames of one response."""
+class Follower:
+    """Makes the frames of one response, and knows what its client has had."""
 
     def __init__(self, chat: Chat, plan: Plan, encoder: Encoder) -> None:
         self._chat = chat
