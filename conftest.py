@@ -1,6 +1,7 @@
 """Fixtures for every package's tests: HTTP mocking, a scripted provider, a page's examples, servers."""
 
 import asyncio
+import gc
 import importlib
 import io
 import itertools
@@ -35,6 +36,17 @@ def pytest_configure():
         del os.environ[name]  # They would send every graph's run to LangSmith.
     # A background job ignores Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector off what the test modules import: a million objects, which all stay."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
