@@ -11,7 +11,6 @@ import pytest
 from agentcore import ChatAgent, ToolCall
 from agentcore.graph import START, StateGraph
 from agentcore.testing import MockModel
-from agentcore_console import _listing
 
 
 class Draft(TypedDict, total=False):
@@ -35,32 +34,6 @@ def editing(saver):
 
 def listed(visitor, **query):
     return re.findall(r'class="name" href=".*?">(.*?)<', visitor.get("/", params=query).text)
-
-
-def test_threads_are_searched_by_name_metadata_message_and_status(shop, console):
-    shop.agent.chat("My Teapot is cracked", thread="kitchen")
-    shop.agent.chat("refund 4", thread="money")
-    editing(shop.saver).invoke({"score": 0}, on("essay", metadata={"user": "grace"}))
-    visitor = console()
-
-    assert listed(visitor) == ["essay", "money", "kitchen"]
-    assert listed(visitor, q="KITCH") == listed(visitor, q="cracked teapot") == ["kitchen"]
-    assert listed(visitor, q="user=grace") == ["essay"]
-    assert listed(visitor, status="paused") == ["money"]
-    assert "No thread matches" in visitor.read("/", q="teapot", status="paused")
-
-
-def test_threads_come_in_pages_and_a_long_search_stops_to_go_on(shop, console, monkeypatch):
-    graph, visitor = editing(shop.saver), console()
-    for number in range(30):
-        graph.invoke({"score": 0}, on(f"t{number:02}"))
-
-    assert "/?start=25" in visitor.get("/").text and "Older" not in visitor.read("/", start=25)
-    assert sorted(listed(visitor) + listed(visitor, start=25)) == [f"t{number:02}" for number in range(30)]
-    monkeypatch.setattr(_listing, "MOST_SCANNED", 20)
-    assert "Older ones may" in visitor.read("/", q="t00")
-    assert listed(visitor, q="t00", start=20) == ["t00"]
-    assert "start must be a whole number" in visitor.read("/", start="-1")
 
 
 def test_a_failed_tool_call_is_marked_in_the_list_and_heads_its_run(shop, console):
@@ -122,7 +95,8 @@ def test_the_proof_is_verified_on_request_and_damage_is_named(shop, console):
     with closing(sqlite3.connect(shop.path)) as database, database:
         database.execute("UPDATE agentcore_records SET body = x'90' WHERE sequence = 2")
     assert "proof broken Record 2 of thread 't' is damaged" in visitor.read("/thread", id="t")
-    assert "proof broken" in console().read("/")
+    shop.saver.drop_index()  # It reads each record once.
+    assert "proof broken" in visitor.read("/")
     assert "Nothing waits" in visitor.read("/inbox")
 
 

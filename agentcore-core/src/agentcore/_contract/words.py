@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -35,10 +36,8 @@ def search_words(text: str) -> list[str]:
     """
     if text.isascii():
         return re.findall(r"\w+", text.lower())
-    decomposed = unicodedata.normalize("NFKD", text).casefold()
-    folded = unicodedata.normalize("NFC", _OPTIONAL_MARK.sub("", decomposed))
     words: list[str] = []
-    for found in _word_pattern().finditer(folded):
+    for found in _word_pattern().finditer(_folded(text)):
         word = found[0]
         if found["unspaced"] and len(word) > 1:
             words += map("".join, pairwise(word))
@@ -46,6 +45,34 @@ def search_words(text: str) -> list[str]:
         else:
             words.append(word)
     return words
+
+
+def words_in_order(text: str) -> list[str]:
+    """Return a text's words as they follow each other, so that a phrase can be found among them.
+
+    They are folded as `search_words` are. An underscore parts words, and in a script without spaces each
+    letter is one.
+    """
+    if text.isascii():
+        return re.findall("[a-z0-9]+", text.lower())
+    words: list[str] = []
+    for found in _word_pattern().finditer(_folded(text).replace("_", " ")):
+        words += found["unspaced"] or [found[0]]
+    return words
+
+
+def locate_words(text: str) -> Iterator[tuple[str, int, int]]:
+    """Yield the `words_in_order` of a text, each with where it starts and ends there."""
+    for found in _word_pattern().finditer(text.replace("_", " ")):
+        start, end = found.span()
+        spans = pairwise(range(start, end + 1)) if found["unspaced"] else [(start, end)]
+        for start, end in spans:
+            yield from ((word, start, end) for word in words_in_order(text[start:end]))
+
+
+def _folded(text: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    return unicodedata.normalize("NFC", _OPTIONAL_MARK.sub("", decomposed))
 
 
 @cache

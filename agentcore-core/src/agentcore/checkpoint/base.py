@@ -31,6 +31,7 @@ from agentcore.checkpoint._usage import RecordedModelCall, UsageTotal
 from agentcore.errors import JournalError
 
 if TYPE_CHECKING:
+    from agentcore.checkpoint.index import IndexTables
     from agentcore.checkpoint.steps import StepPage
 
 __all__ = [
@@ -231,6 +232,16 @@ class BaseCheckpointSaver(Storage, Closing):
         """Forget the model calls of a user that no thread holds, which may have the user's name with them."""
         self.replace_records(usage_logs.usage_log_of(user), ())
         self._erase_deleted_soon()
+
+    def open_index(self) -> IndexTables | None:
+        """The tables in its database for a `ThreadIndex`. With None, the default, that is kept in memory.
+
+        A checkpointer that has such tables erases a thread from them whenever it replaces its records.
+        """
+        return None
+
+    def drop_index(self) -> None:
+        """Remove the tables of `open_index`. No thread is lost, and the next search builds them again."""
 
     def reconcile(
         self,

@@ -11,10 +11,10 @@ from starlette.staticfiles import StaticFiles
 
 from agentcore import Registry, SettingError, asgi, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
+from agentcore.thread_index import ThreadIndex
 from agentcore_console._agents import Agents
 from agentcore_console._lifetime import Lifetime
-from agentcore_console._listing import Listing
-from agentcore_console._pages import decisions, inbox, plugins, threads, timeline, transcript, work
+from agentcore_console._pages import cost, decisions, inbox, plugins, threads, timeline, transcript, work
 from agentcore_console._web.site import Site
 
 if TYPE_CHECKING:
@@ -56,13 +56,14 @@ def create_app(
     saver = registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
     given = agent if isinstance(agent, list | tuple) else [] if agent is None else [agent]
     agents = Agents(given, saver, context)
-    listing = Listing(agents.saver)
+    index = ThreadIndex(agents.saver)
     site = Site(token)
-    threads.add_to(site, listing)
-    inbox.add_to(site, agents, listing)
+    threads.add_to(site, index)
+    inbox.add_to(site, agents, index)
     work.add_to(site, agents)
     transcript.add_to(site, agents)
     timeline.add_to(site, agents)
+    cost.add_to(site, index)
     decisions.add_to(site, agents)
     plugins.PluginPages(registry, pages).add_to(site)
     static = Mount("/static", StaticFiles(packages=[("agentcore_console", "static")]))

@@ -89,8 +89,12 @@ class Standing:
         approved = as_approved(call, self.overview.answers if self.overview else ())
         return None if approved is call else approved.args
 
+    @property
+    def needs_decision(self) -> bool:
+        return bool(self.approvals or self.questions or self.effects or self.unknown_calls)
+
     def __bool__(self) -> bool:
-        return bool(self.approvals or self.questions or self.effects or self.unknown_calls or self.can_go_on)
+        return self.needs_decision or self.can_go_on
 
 
 def standing_of(agents: Agents, thread: str) -> Standing:

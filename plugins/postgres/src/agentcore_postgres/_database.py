@@ -62,7 +62,8 @@ class Tables:
         address = address_of(source, has_schema=bool(schema))
         self._format = format
         self._token = object()
-        self._is_outdated = False
+        self.is_outdated = False
+        """Whether the tables are an earlier release's, which the first write will keep out of them."""
         self.name = "PostgreSQL"
         """Tells one place from another, and holds no password."""
         try:
@@ -128,14 +129,14 @@ class Tables:
 
     def write(self, work: Callable[[Cursor], T], thread: str | None = None) -> T:
         """`run`, for a write."""
-        if self._is_outdated:
+        if self.is_outdated:
             self.run("write to", self._raise_version)
-            self._is_outdated = False
+            self.is_outdated = False
         return self.run("write to", work, thread)
 
-    def fetch(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
+    def fetch(self, query: str, *parameters: object, prepare: bool | None = None) -> list[tuple[Any, ...]]:
         def read(cursor: Cursor) -> list[tuple[Any, ...]]:
-            return cursor.execute(self.qualified(query), parameters).fetchall()
+            return cursor.execute(self.qualified(query), parameters, prepare=prepare).fetchall()
 
         with self._reporting("read"):
             return _reconnecting(partial(self._run, "read", read))
@@ -253,7 +254,7 @@ class Tables:
                 "it holds LangGraph's data. Give AgentCore a schema of its own, as in schema='agentcore'",
             )
         if row and row[0] < format.version:
-            self._is_outdated = True
+            self.is_outdated = True
         return row is not None
 
 

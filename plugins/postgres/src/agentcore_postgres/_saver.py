@@ -28,6 +28,8 @@ from agentcore_postgres._sessions import Cursor
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from agentcore_postgres._index import PostgresIndex
+
 # `thread` is the SHA-256 of a thread's id, and `labels` has one for each item of its metadata.
 _FORMAT = Format(
     "journal",
@@ -204,6 +206,14 @@ class PostgresSaver(BaseCheckpointSaver):
             if len(records) < page:
                 return
             after = records[-1].sequence
+
+    def open_index(self) -> PostgresIndex:
+        from agentcore_postgres._index import PostgresIndex
+
+        return PostgresIndex(self._database)
+
+    def drop_index(self) -> None:
+        self.open_index().drop()
 
     def put_thread(self, info: ThreadInfo) -> None:
         if postponed(lambda: self.put_thread(info)):

@@ -14,10 +14,13 @@ from agentcore._journal.log.records import FORMAT_VERSION
 from agentcore._journal.sqlite import file_locks
 from agentcore._journal.sqlite.database import FAILURES, Database
 from agentcore.checkpoint.base import BaseCheckpointSaver, Commit, Head, Record, Scalar, ThreadInfo
+from agentcore.checkpoint.sqlite import _index_format
 from agentcore.checkpoint.sqlite._listing import as_info, as_labels, checksum, find_threads
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from agentcore.checkpoint.sqlite._index import FileIndex
 
 __all__ = ["SqliteSaver"]
 
@@ -113,6 +116,7 @@ class SqliteSaver(BaseCheckpointSaver):
         """The connection that it was lent, which is still its giver's to close."""
         self._lock_path = self._database.path and f"{self._database.path}-lock"
         self._is_in_memory = not self._database.path
+        self._index: FileIndex | None = None
 
     @classmethod
     def from_conn_string(cls, conn_string: str | os.PathLike[str]) -> Self:
@@ -124,6 +128,8 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def close(self) -> None:
         super().close()
+        if self._index:
+            self._index.close()
         self._database.close()
 
     def append_records(self, thread: str, records: Sequence[Record], *, durable: bool) -> bool:
@@ -187,6 +193,7 @@ class SqliteSaver(BaseCheckpointSaver):
         def replace(connection: sqlite3.Connection) -> None:
             connection.execute("DELETE FROM agentcore_records WHERE thread = ?", (thread,))
             connection.executemany(_INSERT, [(thread, *record) for record in records])
+            _index_format.erase(connection, thread)
             if not records:
                 connection.execute("DELETE FROM agentcore_threads WHERE id = ?", (thread,))
                 connection.execute("DELETE FROM agentcore_labels WHERE thread = ?", (thread,))
@@ -213,6 +220,18 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def _erase_deleted_soon(self) -> None:
         self._database.erase_deleted_soon()
+
+    def open_index(self) -> FileIndex | None:
+        from agentcore.checkpoint.sqlite._index import FileIndex
+
+        if self._database.path and not self._index:
+            self._index = FileIndex(self._database)
+        return self._index
+
+    def drop_index(self) -> None:
+        with self._database.reporting("write to"):
+            self._database.write(_index_format.drop, durable=True)
+        self._database.erase_deleted()
 
     def put_thread(self, info: ThreadInfo) -> None:
         database = self._database

@@ -2,41 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from contextlib import suppress
 from functools import partial
-from itertools import chain
 
-from agentcore.chat_state import PENDING_LABEL
-from agentcore.checkpoint.base import ThreadInfo
 from agentcore.errors import JournalError
+from agentcore.thread_index import ThreadIndex
 from agentcore_console._agents import Agents
-from agentcore_console._listing import Listing, one_page
-from agentcore_console._waiting import UNFINISHED, Standing, standing_of
+from agentcore_console._listing import list_threads
+from agentcore_console._waiting import Standing, standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 
 
-def add_to(site: Site, agents: Agents, listing: Listing) -> None:
-    site.add_page("/inbox", partial(_show, agents), menu="Inbox", version=lambda visit: listing.version())
-
-
-def _show(agents: Agents, visit: Visit) -> Page:
-    saver = agents.saver
-
-    def row_of(info: ThreadInfo) -> Standing | None:
-        try:
-            return standing_of(agents, info.id) or None
-        except JournalError:  # The list of threads shows that it is damaged.
-            return None
-
-    start = visit.number("start") or 0
-    # A chat may finish its turn with a call's outcome unknown, so finished threads count too, but last.
-    finished = saver.list_threads(status="finished")
-    threads = chain(
-        saver.list_threads(status="paused"),
-        saver.list_threads(status="finished", metadata={PENDING_LABEL: True}),
-        chain.from_iterable(saver.list_threads(status=status) for status in UNFINISHED),
-        (info for info in finished if not info.metadata.get(PENDING_LABEL)),
+def add_to(site: Site, agents: Agents, index: ThreadIndex) -> None:
+    site.add_page(
+        "/inbox", partial(_show, agents, index), menu="Inbox", version=partial(_version, agents, index)
     )
-    rows, later = one_page(threads, start, row_of)
-    values = {"rows": rows, "start": start, "later": later}
-    return Page("inbox.html", values)
+
+
+def _version(agents: Agents, index: ThreadIndex, visit: Visit) -> Hashable:
+    """A card goes as soon as its decision is queued, which changes only the thread's runs."""
+    page = list_threads(index, visit, needing_person=True)["page"]
+    runs = (agents.backlog.read(found.thread.info.id).version for found in page.threads)
+    return (index.version(), *runs)
+
+
+def _show(agents: Agents, index: ThreadIndex, visit: Visit) -> Page:
+    values = list_threads(index, visit, needing_person=True)
+    rows: list[Standing] = []
+    for found in values["page"].threads:
+        with suppress(JournalError):  # The list of threads shows that it is damaged.
+            if standing := standing_of(agents, found.thread.info.id):
+                rows.append(standing)
+    # By its step and not its last change, so that deciding on one of a thread's cards does not move the rest.
+    rows.sort(key=lambda row: (row.needs_decision, str(row.step_began)), reverse=True)
+    return Page("inbox.html", {**values, "rows": rows})

@@ -81,6 +81,11 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _money(amount: float) -> str:
+    """A cost, without a currency, since a program's own prices may be in any."""
+    return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.6f}".rstrip("0").ljust(4, "0")
+
+
 def own_labels(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """Return the application's part of a thread's metadata, without that of AgentCore and its plugins."""
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
@@ -93,6 +98,7 @@ FILTERS: dict[str, Any] = {
     "diff_lines": diff_lines,
     "duration": _duration,
     "moment": _moment,
+    "money": _money,
     "node_name": node_name,
     "own_labels": own_labels,
     "text": as_text,
