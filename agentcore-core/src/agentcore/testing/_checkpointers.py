@@ -80,6 +80,14 @@ class CheckpointerSuite:
         assert {tuple(map(type, record)) for record in found} == {tuple(map(type, records[0]))}
         assert saver.last_record("t") == records[-1]
 
+    def test_records_come_back_between_two_sequence_numbers(self, saver: Saver) -> None:
+        records = _records(1, _MANY)
+        _add(saver, "t", records)
+        _add(saver, "other", _records(1, 3))
+        assert list(saver.read_between("t", 1, _MANY)) == records[1:-1]
+        assert list(saver.read_between("t", _MANY - 1, 1 << 32)) == records[-1:]
+        assert [*saver.read_between("t", 2, 3), *saver.read_between("unknown", 0, 9)] == []
+
     @pytest.mark.parametrize("count", [1, 3, _MANY])
     def test_a_stale_writer_adds_nothing(self, saver: Saver, count: int) -> None:
         records = _records(1, 2)

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from agentcore._journal.log.branches import Branches
 from agentcore._journal.log.records import check_length
 from agentcore._journal.verifying import no_such_thread
-from agentcore.checkpoint.steps._steps import OPEN, RecordedStep, has_open_step
+from agentcore.checkpoint.steps._steps import OPEN, RecordedStep
+from agentcore.checkpoint.steps._stored_steps import StoredStep, has_open_step
 from agentcore.checkpoint.steps._traces import Source
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class _Line:
         self._head = head
         self._forks = branches.forks_off(head)
         saved = source.root.require(head)
-        self._open = [RecordedStep(source, saved, None)] if has_open_step(saved) else []
+        self._open = [RecordedStep(StoredStep(source, saved, None))] if has_open_step(saved) else []
         self.last_cursor = self._open[0].cursor if self._open else str(head)
 
     def before(self, ordinal: int, count: int) -> list[RecordedStep]:
@@ -129,4 +130,4 @@ class _Line:
 
     def _step_to(self, end: StoredCheckpoint) -> RecordedStep:
         forks = tuple(map(str, self._forks.get(end.header.parent, ())))
-        return RecordedStep(self._source, self._source.root.parent_of(end), end, _forks=forks)
+        return RecordedStep(StoredStep(self._source, self._source.root.parent_of(end), end), forks)
