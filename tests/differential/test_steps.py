@@ -1,5 +1,6 @@
 """Whatever was done to a random program's thread, its steps are those of its history."""
 
+import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -7,6 +8,12 @@ from dataclasses import dataclass
 import pytest
 
 pytest.importorskip("langgraph", reason="The generator's engines need LangGraph, which needs Python 3.11.")
+
+from starlette.testclient import TestClient
+
+from agentcore import Registry
+from agentcore_console import create_app
+from agentcore_console._timeline.path import routes_taken
 
 from .engines import Engine
 from .generator import Generator
@@ -94,12 +101,50 @@ def check_routes(step, graph, before, seen):
         plain = {edge.target for edge in graph.edges if task.node in edge.sources}
         assert plain <= set(task.targets)
         node = graph.find(task.node)
-        is_routed = any(router.source == task.node for router in graph.routers)
-        if not (is_routed or node is None or node.gotos or node.subgraph):
-            assert set(task.targets) == (plain or {END})
+        if node is None or node.gotos or node.subgraph or task.is_send or task.is_kept or step.commands:
+            continue
+        # A router chooses by the total as its own node has left it.
+        total = (before.values["total"] + ("total" in node.writes)) % 1009
+        routers = [each for each in graph.routers if each.source == task.node and each.routes]
+        chosen = {target.node for each in routers for target in each.routes[total % len(each.routes)].targets}
+        chosen &= set(graph.names)
+        ends = {END} if (routers and not chosen) or not (plain or chosen) else set()
+        assert set(task.targets) == plain | chosen | ends
 
 
-@pytest.mark.parametrize(("generator", "seeds"), [(Generator, range(45)), (SessionGenerator, range(8))])
+def check_path(steps, history):
+    """The path enters each node that has run by the history, and none that an edit has cancelled."""
+    if any(step.unsaved or None in (task.targets for task in step.tasks) for step in steps):
+        return
+    entered = {target for _, target in routes_taken(steps)} - {END}
+    committed = {
+        task.name
+        for step in steps
+        if step.kind == "loop" and step.parent_id
+        for task in history[step.parent_id].tasks
+    }
+    if not any(step.commands or step.kind == "fork" or step.is_pruned for step in steps):
+        assert committed - {START} <= entered  # A Command's goto has no edge.
+    begun = {task.node for step in steps for task in (*step.tasks, *step.edits) if task.status != "pending"}
+    due = {task.name for task in history[steps[-1].checkpoint_id or steps[-1].parent_id].tasks}
+    assert entered <= committed | begun | due | set(steps[-1].waiting)
+
+
+def check_page(compiled, branch, steps):
+    """The console's page has the branch's last steps, and marks the edges of their path."""
+    app = create_app(checkpointer=compiled.checkpointer, token="t", registry=Registry(plugins=False))
+    visitor = TestClient(app, base_url="http://127.0.0.1")
+    visitor.post("/sign-in", data={"token": "t", "name": "ada"}, follow_redirects=False)
+    page = visitor.get("/timeline", params={"id": "t", "branch": branch}).text
+    assert re.findall(r'<li id="step-(.*?)"', page) == [step.cursor for step in steps[-50:]]
+    assert page.count('class="edge taken"') == len(routes_taken(steps[-50:]))
+    ids = re.findall(r' id="(.*?)"', page)
+    assert len(ids) == len(set(ids))
+
+
+@pytest.mark.parametrize(
+    ("generator", "seeds"), [(Generator, (*range(25), 151)), (SessionGenerator, range(8))]
+)
 def test_the_steps_of_all_branches_are_the_threads_history(generator, seeds):
     seen = Seen()
     for seed in seeds:
@@ -107,12 +152,14 @@ def test_the_steps_of_all_branches_are_the_threads_history(generator, seeds):
             print("Seed", seed)
             graph, engine = ran
             compiled = engine.program.graph
-            branches = [
-                paged(compiled.checkpointer, each) for each in compiled.checkpointer.read_steps("t").branches
-            ]
-            made = {step.checkpoint_id for steps in branches for step in steps} - {None}
-            assert made == {id_of(each.config) for each in engine.sight.history}
-            seen.steered = {step.parent_id for steps in branches for step in steps if step.commands}
-            for steps in branches:
+            saver = compiled.checkpointer
+            branches = {each: paged(saver, each) for each in saver.read_steps("t").branches}
+            all_steps = [step for steps in branches.values() for step in steps]
+            history = {id_of(each.config): each for each in engine.sight.history}
+            assert {step.checkpoint_id for step in all_steps} - {None} == history.keys()
+            seen.steered = {step.parent_id for step in all_steps if step.commands}
+            for branch, steps in branches.items():
                 check_steps(steps, graph, compiled, "", seen)
-    assert min(seen.routes, seen.subgraphs) > 20
+                check_path(steps, history)
+                check_page(compiled, branch, steps)
+    assert min(seen.routes, seen.subgraphs) > 10

@@ -9,6 +9,7 @@ from agentcore import ChatAgent, ContextWindow, ToolCall, tool
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.errors import JournalError, OutcomeUnknownError
+from agentcore.func import entrypoint
 from agentcore.graph import END, START, StateGraph
 from agentcore.testing import MockModel
 from agentcore.types import Command, Send
@@ -77,6 +78,16 @@ def test_cursors_hold_while_the_thread_grows_and_forks(saver):
     page = saver.read_steps("t", at=c.cursor, limit=3)
     assert (page.branch, page.has_later, page.steps[1].forks) == (old, True, (new,))
     assert [step.number for step in saver.read_steps("t", after="0", branch=old).steps] == list(range(-1, 9))
+
+
+def test_an_entrypoint_is_one_task_under_its_own_name(saver):
+    @entrypoint(checkpointer=saver)
+    def double(number):
+        return 2 * number
+
+    double.invoke(1, THREAD)
+    _, step = saver.read_steps("t").steps
+    assert (nodes_of([step]), step.routes) == (["double"], ((START, "double"), ("double", END)))
 
 
 def test_bad_arguments_are_refused(saver):

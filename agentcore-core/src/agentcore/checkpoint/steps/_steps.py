@@ -14,7 +14,7 @@ from agentcore.checkpoint.steps import _changes
 from agentcore.checkpoint.steps._changes import StateChange, stored_message
 from agentcore.checkpoint.steps._tasks import StoredTask, commands_in, entries_in, planned_nodes
 from agentcore.checkpoint.steps._work import RecordedSubgraph, StepTask, Work, describe_task, read_work
-from agentcore.constants import END
+from agentcore.constants import END, START
 
 if TYPE_CHECKING:
     from agentcore._contract.messages import Message
@@ -122,14 +122,15 @@ class RecordedStep:
     @cached_property
     def routes(self) -> tuple[tuple[str, str], ...]:
         """Each node that it has committed a result of, with each node that this is known to have led to."""
+        entered = [(START, task.node) for task in self._stored.tasks if task.is_entrypoint]
         if self.kind not in ("loop", "update"):
-            return ()
+            return tuple(entered)
         edited = {edit.node for edit in self.edits}
         kept = (task for task in self.tasks if task.is_send or task.node not in edited)
         done = [task for task in (*kept, *self.edits) if task.status == "done"]
         is_alone = len(done) == 1 and self.kind == "loop" and not self.unsaved
         pairs = ((task.node, target) for task in done for target in self._known_targets(task, is_alone))
-        return tuple(dict.fromkeys(pairs))
+        return tuple(dict.fromkeys((*entered, *pairs)))
 
     @property
     def model_calls(self) -> tuple[RecordedModelCall, ...]:

@@ -58,8 +58,8 @@ class StoredStep:
         """Whether its planned tasks have. Under "exit" durability, an unsaved input may have dropped them."""
         if self.end is None or self.kind != "loop":
             return False
-        opening, *_ = self.end.header.unsaved_opening or [None]
-        return opening != "input"
+        opening = self.end.header.unsaved_opening or ()
+        return "input" not in opening[:1]
 
     @property
     def is_live(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
@@ -25,6 +25,8 @@ class StoredTask:
     node: str
     activation: str = ""
     send: Send | None = None
+    is_entrypoint: bool = False
+    """It takes the input in the start node's place. Only its entry has its name."""
     entry: TaskEntry | None = None
     """How it settled last."""
     asked: dict[str, Interrupt] = field(default_factory=dict)
@@ -73,14 +75,25 @@ def tasks_of(
     source: Source, start: StoredCheckpoint, end: StoredCheckpoint | None, notes: list[Record]
 ) -> list[StoredTask]:
     """The tasks that were planned after a checkpoint, Sends first. `notes` are the records of their step."""
-    tasks = dict(_planned(start, commands_in(source, notes)))
+    commands = commands_in(source, notes)
+    tasks = dict(_planned(start, commands))
     settled = [TaskEntry(*source.decode(record)) for record in notes if record.kind == entries.TASK]
     if end and end.header.source == "loop" and end.header.step == start.header.step + 1:
         settled += entries_in(end)
     for entry in settled:
-        if task := tasks.get((entry.node, entry.send_index)):
-            task.settle(entry)
-    return list(tasks.values())
+        key = (entry.node, entry.send_index)
+        if key not in tasks and entry.send_index is None:
+            if commands:  # One has woken or released the node.
+                tasks[key] = StoredTask(entry.node, activation_of(start.header.lineage, entry.node, None))
+            elif planned := tasks.pop((START, None), None):
+                tasks[key] = replace(planned, node=entry.node, is_entrypoint=True)
+        if key in tasks:
+            tasks[key].settle(entry)
+    # A Command may name a deferred node, which then goes on waiting.
+    after = Agenda(*end.header.agenda) if end else Agenda()
+    before = Agenda(*start.header.agenda)
+    waiting = {*after.held, *after.released} - {*before.triggered, *before.released}
+    return [task for task in tasks.values() if task.entry or task.send or task.node not in waiting]
 
 
 def entries_in(end: StoredCheckpoint) -> list[TaskEntry]:

@@ -54,6 +54,15 @@ class ShownCall:
         return f"It raised {self.cause}." if self.cause else self.result or last_error
 
 
+@dataclass(frozen=True)
+class _Request:
+    """A tool call that a task was to make, and where its approval stands."""
+
+    call: ToolCall
+    decision: Decision | None = None
+    is_undecided: bool = False
+
+
 class CallReader:
     """Reads the calls of consecutive steps. A tool call is what asked for it, its effect, and its reply.
 
@@ -84,118 +93,87 @@ class CallReader:
         self, task: StepTask, questions: Sequence[RecordedQuestion], replies: dict[str, Message]
     ) -> Iterator[ShownCall]:
         """Yield a task's calls, and take their replies out of `replies`."""
-        sent = task.read_input()
-        planned = [
-            _planned_call(sent),
-            *(_planned_call(each.result) for each in task.effects if is_inner_note(each.key)),
-        ]
-        approvals = {
-            effect_key(each.interrupt.value.call): each
-            for each in questions
-            if isinstance(each.interrupt.value, Approval)
-        }
-        asked = {key: each.interrupt.value.call for key, each in approvals.items()}
-        asked |= {effect_key(call): call for call in planned if call}
-        self._asked |= asked
-        decisions = {key: each.answer for key, each in approvals.items() if isinstance(each.answer, Decision)}
-        if planned[0] and (decided := sent.get("decided")):  # It was set aside, and is decided now.
-            decisions.setdefault(effect_key(planned[0]), decided["decision"])
-        if task.is_send and "messages" in task.written_keys and not _is_subgraph(task):
-            replies |= replies_among(
-                each for _, value in task.read_writes("messages") for each in messages_in(value)
-            )
-        noted = (stored_message(each.result) for each in task.effects if is_inner_note(each.key))
-        replies |= replies_among(filter(None, noted))
-
+        requests = _requests_of(task, questions)
+        self._asked.update((key, request.call) for key, request in requests.items())
+        replies |= replies_among(_own_messages(task))
         yield from map(_from_model_call, task.model_calls)
-        yield from self.calls_among(task.effects, replies, decisions)
+        yield from self.calls_among(task.effects, replies, requests)
         ran = {effect.key for effect in task.effects}
-        for key, call in asked.items():
-            if key in ran:
-                continue
-            reply = replies.pop(key, None)
-            is_undecided = key in approvals and not approvals[key].is_answered
-            status = _status_without_effect(task, reply, decisions.get(key), is_undecided=is_undecided)
-            yield self._with_reply(self._tool_call(key, call.name, status, decisions.get(key)), reply)
+        for key, request in requests.items():
+            if key not in ran:
+                reply = replies.pop(key, None)
+                status = _status_without_effect(task, request, reply)
+                yield self._with_reply(self._tool_call(key, status, request), reply)
 
     def calls_among(
-        self,
-        effects: Sequence[RecordedEffect],
-        replies: dict[str, Message],
-        decisions: Mapping[str, Decision],
+        self, effects: Sequence[RecordedEffect], replies: dict[str, Message], requests: Mapping[str, _Request]
     ) -> Iterator[ShownCall]:
         """Yield a call for each effect. If middleware has tried one again, the reply is the last try's."""
         last_tries = {effect.key: effect for effect in effects}
         for effect in effects:
             if not is_inner_note(effect.key):
                 reply = replies.pop(effect.key, None) if last_tries[effect.key] is effect else None
-                yield self._from_effect(effect, reply, decisions.get(effect.key))
+                yield self._from_effect(effect, reply, requests.get(effect.key))
 
-    def refusals_among(self, replies: Mapping[str, Message]) -> Iterator[ShownCall]:
-        """Yield the calls that nothing but an error message tells of, as under a node that runs several."""
+    def refusals_among(self, replies: Mapping[str, Message], *, was_asked: bool) -> Iterator[ShownCall]:
+        """Yield the calls that only an error message tells of. If someone `was_asked`, it may be their no."""
         for key, reply in replies.items():
             if reply.status == "error":
-                status = "unknown" if has_unknown_outcome(reply) else "failed"
-                yield self._with_reply(self._tool_call(key, reply.name or "", status, None), reply)
+                status = "unknown" if has_unknown_outcome(reply) else "not run" if was_asked else "failed"
+                yield self._with_reply(self._tool_call(key, status, None), reply)
 
     def _from_effect(
-        self, effect: RecordedEffect, reply: Message | None, decision: Decision | None
+        self, effect: RecordedEffect, reply: Message | None, request: _Request | None
     ) -> ShownCall:
         message = stored_message(effect.result)
-        self.note_messages([message] if message else [])
-        status = effect.status
-        if effect.is_reconciled and (status == "done" or effect.seconds is None):
-            status = "reconciled" if status == "done" else "not run"
-        elif message and message.status == "error":
-            status = "unknown" if has_unknown_outcome(message) else "failed"
-        elif status == "paused" and reply:
-            status = "withdrawn"
+        status = _status_of(effect, message, reply)
         if effect.stage == "tool":
-            call = self._tool_call(effect.key, tool_name_in(effect.key), status, decision)
+            call = self._tool_call(effect.key, status, request)
         else:
             call = ShownCall(stage=effect.stage or "effect", name=effect.key, status=status)
         call = replace(
             call,
-            result=_text_of(message)
-            if message
-            else as_text(effect.result)
-            if effect.status == "done"
-            else "",
+            result=as_text(effect.result) if effect.status == "done" and not message else "",
             errors=effect.errors,
-            cause=failure_cause(message) if message else None,
             reconciled_by=effect.reconciled_by or "",
             effect_id=effect.id,
-            usage=usage_of(effect.model_calls) or (message.usage if message else None),
+            usage=usage_of(effect.model_calls),
             microseconds=effect.microseconds,
             seconds=effect.seconds,
         )
-        return call if message and status != "unknown" else self._with_reply(call, reply)
+        if message is None or status == "unknown":
+            return self._with_reply(call, reply or message)
+        self.note_messages([message])
+        return replace(
+            call, result=_text_of(message), cause=failure_cause(message), usage=call.usage or message.usage
+        )
 
-    def _tool_call(self, key: str, name: str, status: str, decision: Decision | None) -> ShownCall:
+    def _tool_call(self, key: str, status: str, request: _Request | None) -> ShownCall:
+        decision = request.decision if request else None
         arguments = ""
         if call := self._asked.get(key):
             arguments = call.invalid_args or as_code(as_approved(call, [decision]).args, indent=None)
-        return ShownCall(stage="tool", name=name, status=status, arguments=arguments, decision=decision)
+        return ShownCall(
+            stage="tool", name=tool_name_in(key), status=status, arguments=arguments, decision=decision
+        )
 
     def _with_reply(self, call: ShownCall, reply: Message | None) -> ShownCall:
         """The call with what the model was told of it, or has been told since."""
         if reply is None:
             return call
-        latest = (
-            self._latest_messages().get(reply.id, reply) if has_unknown_outcome(reply) and reply.id else reply
-        )
-        if has_unknown_outcome(reply) and not has_unknown_outcome(latest):
-            return _as_reconciled(call, latest)
-        return replace(call, result=latest.text)
+        if reply.id and has_unknown_outcome(reply):
+            reply = self._latest_messages().get(reply.id, reply)
+            if not has_unknown_outcome(reply):
+                return _as_reconciled(call, reply)
+        return replace(call, result=reply.text)
 
 
 def reconciled_in(step: RecordedStep) -> Iterator[ShownCall]:
     """Yield the calls that an edit has reconciled, after the chat had moved past them."""
-    change = step.read_change("messages") if step.kind == "update" and step.replaced_messages else None
-    unknown = (
-        {each.id for each in messages_in(change.removed) if has_unknown_outcome(each)} if change else set()
-    )
-    for message in step.replaced_messages if unknown else ():
+    if step.kind != "update" or (change := step.read_change("messages")) is None:
+        return
+    unknown = {each.id for each in messages_in(change.removed) if has_unknown_outcome(each)}
+    for message in step.replaced_messages:
         if message.id in unknown:
             yield _as_reconciled(ShownCall(stage="tool", name=message.name or "", status="unknown"), message)
 
@@ -215,28 +193,52 @@ def _as_reconciled(call: ShownCall, reply: Message) -> ShownCall:
     )
 
 
-def _planned_call(plan: object) -> ToolCall | None:
-    """The call in the input of an agent's tool task, or in a script's note of the same."""
-    call = plan.get("call") if isinstance(plan, Mapping) else None
-    return call if isinstance(call, ToolCall) else None
+def _requests_of(task: StepTask, questions: Sequence[RecordedQuestion]) -> dict[str, _Request]:
+    """The calls that a task was sent, has scripted or has asked about, by the keys of their effects."""
+    requests = {}
+    notes = (effect.result for effect in task.effects if is_inner_note(effect.key))
+    for plan in (task.read_input(), *notes):
+        if isinstance(plan, Mapping) and isinstance(call := plan.get("call"), ToolCall):
+            decided = plan.get("decided")  # It had been set aside.
+            requests[effect_key(call)] = _Request(call, decided["decision"] if decided else None)
+    for question in questions:
+        if isinstance(approval := question.interrupt.value, Approval):
+            decision = question.answer if isinstance(question.answer, Decision) else None
+            requests[effect_key(approval.call)] = _Request(approval.call, decision, not question.is_answered)
+    return requests
 
 
-def _is_subgraph(task: StepTask) -> bool:
-    """Whether the task's writes may be a subgraph's whole state."""
-    return any(subgraph.effect_id is None for subgraph in task.subgraphs)
+def _own_messages(task: StepTask) -> Iterator[Message]:
+    """A script's noted replies, and what a Send's task has written, though its step may be open."""
+    for effect in task.effects:
+        if is_inner_note(effect.key):
+            yield from messages_in(effect.result)
+    writes_whole_state = any(subgraph.effect_id is None for subgraph in task.subgraphs)
+    if task.is_send and not writes_whole_state:
+        for _, value in task.read_writes("messages"):
+            yield from messages_in(value)
 
 
-def _status_without_effect(
-    task: StepTask, reply: Message | None, decision: Decision | None, *, is_undecided: bool
-) -> str:
+def _status_of(effect: RecordedEffect, result: Message | None, reply: Message | None) -> str:
+    """What became of a call that has an effect. `reply` is what the model was told of it, if anything."""
+    if effect.is_reconciled and effect.status == "done":
+        return "reconciled" if effect.seconds is None else "done"  # Otherwise it has run again.
+    if effect.is_reconciled and effect.status == "failed" and effect.seconds is None:
+        return "not run"
+    if result and result.status == "error":
+        return "unknown" if has_unknown_outcome(result) else "failed"
+    return "withdrawn" if effect.status == "paused" and reply else effect.status
+
+
+def _status_without_effect(task: StepTask, request: _Request, reply: Message | None) -> str:
     """What became of a call whose tool has not run."""
-    if decision and not decision.approved:
+    if request.decision and not request.decision.approved:
         return "rejected"
     if reply is None:
-        return "waiting" if is_undecided else "pending"
+        return "waiting" if request.is_undecided else "pending"
     if is_set_aside(reply):
         return "set aside"
-    if is_undecided:
+    if request.is_undecided:
         return "withdrawn"
     if has_unknown_outcome(reply):
         return "unknown"

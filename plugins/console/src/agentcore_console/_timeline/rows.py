@@ -198,7 +198,8 @@ def _row_of(step: RecordedStep, calls: CallReader) -> Row:
     omitted = max(len(begun) - _MAX_TASKS, 0)
     has_inner_replies = any(not each.effect_id for task in (*tasks, rest) for each in task.subgraphs)
     if not (omitted or has_inner_replies or [task.node for task in begun] == [START]):
-        rest.calls += calls.refusals_among(replies)
+        was_asked = any(task.questions for task in tasks)
+        rest.calls += calls.refusals_among(replies, was_asked=was_asked)
     calls.note_messages(step.messages)
     given = step.read_input()
     return Row(
