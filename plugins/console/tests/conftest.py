@@ -28,6 +28,7 @@ class Shop:
 
     def __init__(self, path):
         self.path, self.saver = path, SqliteSaver(path)
+        self.backlog = Backlog(self.saver)
         self.refunds, self.transfers, self.gate, self.delay = [], Counter(), threading.Event(), 0
 
         def look_up(order: int) -> str:
@@ -64,7 +65,7 @@ class Shop:
 
     def wait_for_runs(self):
         """Wait until no run is running or due."""
-        backlog = Backlog(self.saver)
+        backlog = self.backlog
         while any(run.due_at <= time.time() for each in backlog.threads() for run in backlog.read(each).runs):
             time.sleep(0.01)
 
@@ -139,7 +140,9 @@ def stranger(shop):
     def stranger(**settings):
         settings.setdefault("registry", Registry(plugins=False))
         app = create_app(checkpointer=shop.saver, token=TOKEN, **settings)
-        visitor = consoles.enter_context(Visitor(app, base_url="http://127.0.0.1"))
+        lifetime = consoles.enter_context(ExitStack())
+        visitor = lifetime.enter_context(Visitor(app, base_url="http://127.0.0.1"))
+        visitor.close_console = lifetime.close
         visitor.shop = shop
         return visitor
 
