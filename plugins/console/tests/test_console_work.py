@@ -16,7 +16,9 @@ from agentcore_console import create_app
 
 
 def asking(shop, schema=None, node="ask"):
-    builder = StateGraph(dict).add_node(node, lambda state: {"answer": interrupt("?", response_schema=schema)})
+    builder = StateGraph(dict).add_node(
+        node, lambda state: {"answer": interrupt("?", response_schema=schema)}
+    )
     return builder.add_edge(START, node).compile(shop.saver)
 
 
@@ -72,7 +74,9 @@ def test_of_two_people_who_decide_at_once_one_is_told_that_it_is_settled(shop, c
     [form] = visitor.forms("/inbox", "/decide")
 
     with ThreadPoolExecutor() as pool:
-        told = set(pool.map(lambda action: visitor.submit("/decide", form, action=action), ["approve", "reject"]))
+        told = set(
+            pool.map(lambda action: visitor.submit("/decide", form, action=action), ["approve", "reject"])
+        )
     assert sum("no longer waits" in each for each in told) == 1
     assert shop.refunds == [17] * ("Approved refund." in told)
 
@@ -117,7 +121,9 @@ def test_agents_that_cannot_share_a_console_are_refused(shop):
     with pytest.raises(SettingError, match="2 of the agents are named 'agent'"):
         create_app([shop.agent, ChatAgent(MockModel())], token="t" * 20)
     with pytest.raises(SettingError, match="different places"):
-        create_app([shop.agent, ChatAgent(MockModel(), name="b", checkpointer=InMemorySaver())], token="t" * 20)
+        create_app(
+            [shop.agent, ChatAgent(MockModel(), name="b", checkpointer=InMemorySaver())], token="t" * 20
+        )
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, v
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.records import Scalar
 from agentcore._journal.log.storage import Head
+from agentcore._journal.log.writer import Log
 from agentcore._runtime.recording.ownership import check_owner, wrong_agent
 from agentcore._runtime.terms import WriteConditions
 from agentcore.checkpoint._overview import is_being_written
@@ -266,9 +268,17 @@ class StoredThread:
         if by:
             message = with_extra(message, {RECONCILED_BY: [*reconciled_by(placeholder), by]})
         self._graph.update_state({"configurable": {"thread_id": self.name}}, {"messages": [message]}, MODEL)
+        if not is_answered(last_turn(self.values["messages"])):
+            self._mark_unfinished()
         if done is not None:
             reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
             settle_action(self._saver, str(self.name), effect_key(call), done=done, result=reply)
+
+    def _mark_unfinished(self) -> None:
+        """List the thread as stopped. An edit leaves it "finished", although the model has yet to answer."""
+        with suppress(ThreadBusyError), closing(Log(self._saver, str(self.name))) as log:
+            log.renew_status()
+            log.close("stopped")
 
     def _read(self, **place: str) -> StateSnapshot:
         return self._graph.get_state({"configurable": {"thread_id": self.name, **place}})

@@ -103,6 +103,8 @@ def _stop(agents: Agents, visit: Visit) -> str:
     if run is None:
         raise AgentCoreError("That run has ended already.")
     agents.backlog.stop(run)
+    if "quietly" in visit.query:  # The composer stays, and the sentence would outlast the run.
+        return ""
     return "Cancelled." if run.status == "queued" else "Asked to stop."
 
 
