@@ -256,6 +256,7 @@ class StoredThread:
             # Any agent may record a verdict, as the command line's does. That must not make it the owner.
             self._graph = self._graph.with_config()
             self._graph._serve_agents(())
+        was_finished = self._info is not None and self._info.status == "finished"
         if call in self.unknown():  # A wrong call must withdraw no approval.
             self.abandon_open_calls()
         placeholder = next((message for each, message in self._unknown_in_history() if each == call), None)
@@ -268,7 +269,7 @@ class StoredThread:
         if by:
             message = with_extra(message, {RECONCILED_BY: [*reconciled_by(placeholder), by]})
         self._graph.update_state({"configurable": {"thread_id": self.name}}, {"messages": [message]}, MODEL)
-        if not is_answered(last_turn(self.values["messages"])):
+        if not (was_finished or is_answered(last_turn(self.values["messages"]))):
             self._mark_unfinished()
         if done is not None:
             reply = with_edit_note(result_message(call, result), placeholder.extra.get(EDIT))
