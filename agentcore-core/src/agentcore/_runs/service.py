@@ -20,7 +20,7 @@ from agentcore._runs.inbox.store import Summary
 from agentcore._runs.options import checked_details, checked_if_busy, checked_run_id, time_from
 from agentcore._runs.records import ORIGIN, Run, RunNotFoundError, Schedule
 from agentcore._runs.serving.limits import UserLimit
-from agentcore._runs.serving.origins import Origin
+from agentcore._runs.serving.origins import RunOrigin
 from agentcore._runs.serving.poller import Poller
 from agentcore._runs.serving.server import Server
 from agentcore._runs.targets.target import Submission, Target
@@ -35,7 +35,7 @@ class Service:
         max_running: int,
         max_runs: int | None,
         max_schedules: int | None,
-        origin: Origin | None,
+        origin: RunOrigin | None,
     ) -> None:
         self._target = target
         self._server = server = Server(target, max_running, origin)

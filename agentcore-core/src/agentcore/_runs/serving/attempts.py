@@ -17,7 +17,7 @@ from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.inbox.entries import Request, decode_request
 from agentcore._runs.inbox.store import Inboxes
 from agentcore._runs.records import RunStatus
-from agentcore._runs.serving.origins import Origin
+from agentcore._runs.serving.origins import RunOrigin
 from agentcore._runs.targets.execution import Execution, HeldBack, Result, Secrets, Steered, has_records_of
 from agentcore._runs.targets.target import Expiry, Target
 from agentcore.checkpoint._overview import is_being_written
@@ -66,7 +66,7 @@ class Attempt:
         execution: Execution,
         encoded_request: bytes | None,
         secrets: Secrets | None,
-        origin: Origin | None,
+        origin: RunOrigin | None,
     ) -> None:
         """The request is read from the inbox, unless it is at hand."""
         self.execution = execution

@@ -1,4 +1,4 @@
-"""Origin: which runs a Runner with `origin=` does, of all that its agent has in the database."""
+"""RunOrigin: which runs a Runner with `origin=` does, of all that its agent has in the database."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from agentcore._runs.records import Run
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class RunOrigin:
     """The name with which a Runner marks its runs, so that it finds them again after a restart."""
 
     name: str
@@ -27,10 +27,10 @@ class Origin:
         return self.restore_context(run) if self.restore_context and run.origin == self.name else None
 
 
-def as_origin(name: str | None, restore_context: Callable[[Run], Any] | None) -> Origin | None:
+def as_origin(name: str | None, restore_context: Callable[[Run], Any] | None) -> RunOrigin | None:
     """The origin that a Runner's arguments describe, if any."""
     if name is None and restore_context:
         raise SettingError("restore_context= is for the runs of an origin. Give the Runner origin= too.")
     if name is not None and not (isinstance(name, str) and name.split() == [name]):
         raise SettingError(f'origin= takes one word, such as "console", not {name!r}.')
-    return None if name is None else Origin(name, restore_context)
+    return None if name is None else RunOrigin(name, restore_context)

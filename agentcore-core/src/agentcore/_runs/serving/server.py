@@ -21,7 +21,7 @@ from agentcore._runs.records import Run, RunLimitError, Schedule
 from agentcore._runs.serving.alarms import Alarms
 from agentcore._runs.serving.attempts import Attempt, Ended, Unfinished, logger
 from agentcore._runs.serving.inbox_index import InboxIndex
-from agentcore._runs.serving.origins import Origin
+from agentcore._runs.serving.origins import RunOrigin
 from agentcore._runs.serving.outcomes import KeptSecrets, record_outcome
 from agentcore._runs.serving.presence import Presence
 from agentcore._runs.targets.execution import Execution, Secrets
@@ -46,7 +46,7 @@ class Lease:
 class Server:
     """The runs of one Runner, on one event loop."""
 
-    def __init__(self, target: Target, max_running: int, origin: Origin | None = None) -> None:
+    def __init__(self, target: Target, max_running: int, origin: RunOrigin | None = None) -> None:
         """With `max_running` at 0, it only stores runs, for others to do."""
         self.target = target
         self.max_running = max_running
