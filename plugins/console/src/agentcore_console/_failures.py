@@ -22,7 +22,7 @@ WITHHELD = (
 _FOREIGN = re.compile(r"\S+:(\S+): ")
 
 
-class Failure(NamedTuple):
+class FailedRun(NamedTuple):
     """A run that has failed."""
 
     run: Run
@@ -33,7 +33,7 @@ class Failure(NamedTuple):
 
 def failures_on(
     agents: Agents, thread: str, info: ThreadInfo | None, messages: Sequence[Message]
-) -> list[Failure]:
+) -> list[FailedRun]:
     """List the failures since anyone last started a run on the thread, or wrote it, oldest first."""
     runs = agents.backlog.runs(thread)
     ends = [run.ended_at for run in runs if run.ended_at]
@@ -43,7 +43,7 @@ def failures_on(
     # The timer of an approval is made as a run ends, and no person has started it.
     last_start = max((run.created_at for run in runs if run.due_at == run.created_at), default=0)
     failed = (run for run in reversed(runs) if run.error and (run.ended_at or 0) >= last_start)
-    return [Failure(run, _problem_of(agents, run), _unsent(agents, run, messages)) for run in failed]
+    return [FailedRun(run, _problem_of(agents, run), _unsent(agents, run, messages)) for run in failed]
 
 
 def _problem_of(agents: Agents, run: Run) -> str:

@@ -22,7 +22,7 @@ from agentcore.checkpoint.base import RecordedEffect, ThreadInfo, ThreadOverview
 from agentcore.runs import OpenWork, Run
 from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_console._agents import Agents
-from agentcore_console._failures import Failure, failures_on
+from agentcore_console._failures import FailedRun, failures_on
 from agentcore_console._operator import ORIGIN, Operator
 from agentcore_console._web.values import conversation_in
 
@@ -48,7 +48,7 @@ class Standing:
     """The agents with which it can start, if it is a new chat."""
     work: OpenWork
     queued: Sequence[QueuedRun] = ()
-    failures: Sequence[Failure] = ()
+    failures: Sequence[FailedRun] = ()
     overview: ThreadOverview | None = None
     approvals: Sequence[Approval] = ()
     questions: Sequence[Interrupt] = ()

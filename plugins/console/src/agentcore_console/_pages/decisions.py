@@ -14,7 +14,7 @@ from agentcore.errors import ResumeError
 from agentcore.runs import Run
 from agentcore_console._agents import Agents
 from agentcore_console._answers import fields_of, read_answer, read_value
-from agentcore_console._failures import WITHHELD, Failure
+from agentcore_console._failures import WITHHELD, FailedRun
 from agentcore_console._operator import Operator
 from agentcore_console._waiting import Standing, standing_of
 from agentcore_console._web.site import Site
@@ -148,7 +148,7 @@ class _Forms:
             raise AgentCoreError(failure.problem)
         return done
 
-    def _outcome(self, operator: Operator, run: Run) -> tuple[Standing, Failure | None]:
+    def _outcome(self, operator: Operator, run: Run) -> tuple[Standing, FailedRun | None]:
         """Wait briefly for a run that has begun. Returns where its thread then stands, and its failure."""
         if run.status == "running":
             with suppress(Exception):  # The run's error is stored with it.
