@@ -134,8 +134,10 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
     assert crashed["values"]["invoice"] == {"class": "app:UnpaidBill", "data": {"cents": 950}}
     assert (crashed["next"], crashed["unknown_effects"][0]["key"]) == (["pay"], "transfer")
 
-    threads("reconcile", "t", "transfer", "--done", '{"id": 7}')
+    threads("reconcile", "t", "transfer", "--done", '{"id": 7}', "--by", "ada")
     assert app("run(None)") == "{'id': 7}\n"
+    with SqliteSaver("app.db") as saver:
+        assert [effect.reconciled_by for effect in saver.read_effects("t")] == ["ada"]
 
 
 def test_a_call_that_a_chat_has_moved_past_shows_with_its_key(command):

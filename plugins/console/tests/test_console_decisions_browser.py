@@ -1,5 +1,6 @@
 """In real Chromium: deciding, answering and chatting while runs go on, and the Work page."""
 
+import sys
 from typing import Literal
 
 import pytest
@@ -11,6 +12,7 @@ from agentcore.graph import START, StateGraph
 from agentcore.runs import Runner
 from agentcore.testing import Delay, MockModel
 from agentcore.types import interrupt
+from agentcore_code import code_mode
 
 pytestmark = pytest.mark.processes
 
@@ -42,7 +44,7 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
     model = MockModel([calls, ModelError("The model is away."), "Both are refunded."])
     agent = ChatAgent(model, tools=[refund], checkpointer=shop.saver)
     agent.chat("Refund both", thread="t", user="bob")
-    page = browse("/inbox", agent=agent)
+    page = browse("/chat?id=t", agent=agent)
     cards = page.get_by_role("form", name="Approval: refund")
     first, second = cards.filter(has_text='"order": 17'), cards.filter(has_text='"order": 81')
     expect(first.locator("time")).to_be_visible()
@@ -51,6 +53,8 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
     first.locator("[name=args]").fill("{}")
     first.get_by_role("button", name="Approve").press("Enter")
     expect(first.get_by_role("status")).to_have_text("Approved refund.")
+    expect(first.get_by_role("button", name="Approve")).to_be_disabled()
+    expect(cards).to_contain_text(['"order": 17', '"order": 81'])
     second.get_by_text("Change arguments").click()
     second.locator("[name=args]").fill('{"order": "many"}')
     press(second, "Approve")
@@ -61,6 +65,7 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
     expect(second.get_by_role("status")).to_have_text("Approved refund. It is queued.")
 
     shop.gate.set()
+    page.goto("/inbox")
     unfinished = page.get_by_role("form", name="Unfinished")
     expect(page.get_by_text("The model is away.")).to_be_visible()
     picture(page, "unfinished")
@@ -112,10 +117,10 @@ def test_questions_are_answered_by_their_schemas_and_an_outcome_is_settled(shop,
     shop.wait_for_runs()
     state = shop.saver.read_thread("ours").values
     assert state["ships"] is False and state["parcel"] == {"size": "large", "count": 2, "note": None}
-    [task] = shop.saver.read_steps("ours").steps[-1].tasks
-    assert {each.answered_by for each in task.questions} == {"ada"}
     assert agent.history("cut")[-1].text.startswith("The call took effect.")
-    assert "ada" in [each.reconciled_by for each in shop.saver.read_effects("cut")]
+    for thread, record in [("ours", "Answered false by ada"), ("cut", "by ada")]:
+        page.goto(f"/timeline?id={thread}")
+        expect(page.locator("main")).to_contain_text(record)
 
 
 def test_a_chat_queues_stops_and_outlasts_a_restart(shop, browse, picture):
@@ -190,6 +195,21 @@ def test_a_files_change_is_approved_on_its_diff(shop, browse, picture, tmp_path)
         expect(page.get_by_text("Approved edit_file.")).to_be_visible()
         shop.wait_for_runs()
     assert (tmp_path / "project" / "prices.py").read_text() == "TAX = 0.21\nFEE = 2\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Code mode needs Python 3.11.")
+def test_a_scripts_call_stands_beside_its_script(shop, browse, picture):
+    script = "for order in (17, 18):\n    if 'delivered' in look_up(order):\n        refund(order)"
+    model = MockModel(ToolCall(id="1", name="run_code", args={"code": script}))
+    agent = shop.agent.variant(model=model, tools=[code_mode(shop.agent.tools)])
+    agent.chat("Refund what was delivered", thread="t")
+    page = browse("/inbox", agent=agent)
+
+    call, source = (
+        page.locator("pre", has_text=text).bounding_box() for text in ('"order": 17', "for order")
+    )
+    assert call["y"] == source["y"] and call["x"] < source["x"]
+    picture(page, "script")
 
 
 def test_the_work_of_another_runner_is_stopped_and_cancelled(shop, browse, picture, broken_words):

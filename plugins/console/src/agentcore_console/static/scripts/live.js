@@ -22,6 +22,21 @@ export function showLocalTimes(root) {
   }
 }
 
+/** The element of `fresh` that stands for the nearest of a form's siblings on one side, if any has an id. */
+function neighbourIn(fresh, form, side) {
+  for (let sibling = form[side]; sibling; sibling = sibling[side]) {
+    const twin = fresh.ownerDocument.getElementById(sibling.getAttribute("id"));
+    if (twin) return twin;
+  }
+}
+
+/** Give a form that stays its place in the newer page. The merge would otherwise push it past its siblings. */
+function holdPlace(fresh, form) {
+  const earlier = neighbourIn(fresh, form, "previousElementSibling");
+  if (earlier) earlier.after(form.cloneNode(true));
+  else neighbourIn(fresh, form, "nextElementSibling")?.before(form.cloneNode(true));
+}
+
 /** Make the page like `fresh`, except for what a person has opened, typed or is looking at. */
 function merge(fresh) {
   const staying = [];
@@ -30,10 +45,11 @@ function merge(fresh) {
     else if (shouldStay(form)) staying.push(form);
   }
   staying.forEach(close);
+  for (const form of staying) holdPlace(fresh, form);
   Idiomorph.morph(main, fresh.childNodes, {
     morphStyle: "innerHTML",
     callbacks: {
-      beforeNodeMorphed: (node) => !isOutcome(node) && !(isField(node) && isEdited(node)),
+      beforeNodeMorphed: (node) => !isOutcome(node) && !staying.includes(node) && !(isField(node) && isEdited(node)),
       beforeNodeRemoved: (node) => !isOutcome(node) && !staying.some((form) => node.contains(form)),
       beforeAttributeUpdated: (name) => !OWN_ATTRIBUTES.includes(name),
     },
