@@ -42,6 +42,7 @@ PAGES = {
     "A phrase in every thread": '/?q="where+is+the+order"',
     "A word in none": "/?q=zebra",
     "The inbox": "/inbox",
+    "The work": "/work",
     "The cost of 90 days": "/cost?days=90",
 }
 

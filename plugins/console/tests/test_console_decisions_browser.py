@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import BaseModel
 
-from agentcore import ChatAgent, ModelError, Notice, ToolCall, tool
+from agentcore import ChatAgent, Notice, QuotaError, ToolCall, tool
 from agentcore.graph import START, StateGraph
 from agentcore.runs import Runner
 from agentcore.testing import Delay, MockModel
@@ -41,10 +41,10 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
         return f"Refunded order {order}."
 
     calls = [ToolCall(id=str(order), name="refund", args={"order": order}) for order in (17, 81)]
-    model = MockModel([calls, ModelError("The model is away."), "Both are refunded."])
+    model = MockModel([calls, QuotaError("The model is away."), "Both are refunded."])
     agent = ChatAgent(model, tools=[refund], checkpointer=shop.saver)
     agent.chat("Refund both", thread="t", user="bob")
-    page = browse("/chat?id=t", agent=agent)
+    page = browse("/inbox", agent=agent)
     cards = page.get_by_role("form", name="Approval: refund")
     first, second = cards.filter(has_text='"order": 17'), cards.filter(has_text='"order": 81')
     expect(first.locator("time")).to_be_visible()
@@ -65,7 +65,6 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
     expect(second.get_by_role("status")).to_have_text("Approved refund. It is queued.")
 
     shop.gate.set()
-    page.goto("/inbox")
     unfinished = page.get_by_role("form", name="Unfinished")
     expect(page.get_by_text("The model is away.")).to_be_visible()
     picture(page, "unfinished")

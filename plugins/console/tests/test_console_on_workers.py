@@ -86,3 +86,14 @@ def test_an_operator_approves_chats_stops_and_reads(deployment, browse):
         expect(page.get_by_text(f"Nothing is {empty}.")).to_be_visible()
     said = [each.text for each in agent.history("t")[-4:]]
     assert said == ["A story", "Once upon", "Thank you", "Noted: Thank you"]
+
+    page.get_by_role("link", name="Threads", exact=True).click()
+    expect(page.locator("#threads")).to_contain_text("Refund my teapot")
+    page.get_by_role("searchbox").fill("story")
+    page.get_by_role("searchbox").press("Enter")
+    page.locator(".hit", has_text="A story").click()
+    expect(page.locator("main")).to_contain_text("Once upon")
+    page.goto("/timeline?id=t")
+    expect(page.locator("main")).to_contain_text("approved by ada")
+    page.get_by_role("link", name="Cost", exact=True).click()
+    expect(page.get_by_role("row", name="bob")).to_be_visible()
