@@ -5,7 +5,8 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from agentcore import AgentCoreError, Budget, ChatAgent, ContextWindow, ToolCall, tool
+from agentcore import AgentCoreError, Budget, ChatAgent, ContextWindow, Message, ModelError, ToolCall, tool
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.testing import MockModel
 from agentcore.thread_index import ThreadIndex
@@ -242,3 +243,39 @@ def test_much_is_indexed_in_the_background_and_once_by_two_indexes(saver, shop, 
         threads = [each.thread for each in index.search("track").threads]
         assert [(each.failed_calls, each.tokens) for each in threads] == [(4, 960)] * 3
         assert sum(each.calls for each in index.spending_by_day(*AROUND_TODAY).values()) == 24
+
+
+def test_a_call_counts_as_failed_by_what_became_of_it(shop):
+    saver = InMemorySaver()
+    gate = threading.Event()
+
+    @tool(timeout=0.01)
+    def track(order: int) -> str:
+        gate.wait(30)
+        return "Late."
+
+    shop(saver, tools=[track]).chat("/track 1", thread="timeout")
+    gate.set()
+    agent = shop(saver)
+    agent.chat("/nonesuch 1", thread="unknown tool")
+    agent.chat("/refund 1", thread="withdrawn")
+    agent.chat("Never mind", thread="withdrawn")
+    agent.reject(agent.chat("/refund 1", thread="rejected aside", may_approve=False).pending[0], "No.")
+    refusal = Message("tool", "Not allowed.", name="pay", tool_call_id="1", status="error")
+    builder = StateGraph(MessagesState).add_node("tools", lambda state: {"messages": [refusal]})
+    graph = builder.add_edge(START, "tools").compile(saver)
+    graph.invoke({"messages": [Message("user", "Pay")]}, {"configurable": {"thread_id": "refused"}})
+    retried = ChatAgent(MockModel([ModelError("Down."), "Hello."]), checkpointer=saver)
+    with pytest.raises(ModelError):
+        retried.chat("Hello", thread="retried")
+    index = ThreadIndex(saver)
+    assert "Down." in index.search("retried").threads[0].thread.last_failure
+    retried.graph.invoke(None, {"configurable": {"thread_id": "retried"}})
+
+    failing = {each.thread.info.id: each.thread for each in index.search(with_failed_calls=True).threads}
+    assert {name: each.failed_calls for name, each in failing.items()} == {
+        "timeout": 1,
+        "unknown tool": 1,
+        "refused": 1,
+    }
+    assert "did not finish within 0.01 s" in failing["timeout"].last_failure

@@ -13,6 +13,7 @@ import pytest
 
 from agentcore import ContextWindow
 from agentcore._index import indexer
+from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
 from agentcore.thread_index import ThreadIndex
 from agentcore_postgres import PostgresSaver
@@ -58,6 +59,22 @@ def test_an_erased_thread_is_no_longer_found_and_its_name_starts_afresh(saver, s
 
     assert found(index, "xylograph") + found(index, "quagmire") == []
     assert found(index, '"turn 5"') + found(index, "secret") == ["pruned", "deleted"]
+
+
+def test_an_index_in_memory_shows_no_erased_thread_that_it_has_yet_to_drop(shop, found, monkeypatch):
+    saver = InMemorySaver()
+    index = ThreadIndex(saver)
+    for thread in "abcdefghij":
+        shop(saver).chat("XYLOGRAPH", thread=thread)
+    index.catch_up()
+    monkeypatch.setattr(indexer, "_NEWEST", 2)  # So that only a sweep would come upon the old ones.
+    for thread in "klm":
+        shop(saver).chat("Hello", thread=thread)
+    for thread in "abcdefghij":
+        saver.delete_thread(thread)
+    monkeypatch.setattr(indexer.Indexer, "_sweep", lambda self: None)
+
+    assert found(index, "xylograph", limit=1) == []
 
 
 def test_a_thread_that_is_erased_while_it_is_read_is_not_stored(saver, shop, index, found, monkeypatch):

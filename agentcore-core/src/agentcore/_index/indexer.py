@@ -42,10 +42,11 @@ class Indexer:
         self.tables = tables
         self.queries = IndexQueries(tables)
         self._saver = saver
-        self._lock = threading.RLock()
-        self._backlog: dict[str, None] = {}
-        """The threads that are known to be behind, in the order in which they will be read."""
-        self._worker: threading.Thread | None = None
+        self._lock = threading.Lock()
+        self._backlog: dict[str, bool] = {}
+        """The threads that are behind, in the order in which they will be read, and whether each is long."""
+        self._working = threading.Lock()
+        """Held while the background is at work."""
         self._next_sweep = 0.0
 
     @property
@@ -55,23 +56,22 @@ class Indexer:
 
     def refresh(self, *, with_usage_logs: bool = False) -> None:
         """Index one batch of the latest changes, and leave any more to the background."""
-        with self._lock:
-            changed = self._find_stale(UNFINISHED, _RUNNING)
-            if with_usage_logs:
-                changed += self._find_stale([usage_logs.STATUS], _NEWEST)
-            changed += self.tables.find_changed(_NEWEST)
-            if not self._next_sweep or (len(changed) > _NEWEST // 2 and not self._backlog):
-                self._sweep()  # So that a caller is told at once how much is missing.
-            # The worker has those that were known already, unless they are so few that it has not mattered.
-            is_few = len(self._backlog) <= _BATCH_THREADS
-            fresh = [thread for thread in changed if is_few or thread not in self._backlog]
-            self._backlog.update(dict.fromkeys(fresh))
-            with suppress(DatabaseLockedError):
-                self._index(fresh)
-            is_working = self._worker is not None and self._worker.is_alive()
-            if not is_working and (self._backlog or time.monotonic() > self._next_sweep):
-                self._worker = threading.Thread(target=self._work, name="agentcore-indexer", daemon=True)
-                self._worker.start()
+        changed = self._find_stale(UNFINISHED, _RUNNING)
+        if with_usage_logs:
+            changed += self._find_stale([usage_logs.STATUS], _NEWEST)
+        changed += self.tables.find_changed(_NEWEST)
+        if not self._next_sweep or (len(changed) > _NEWEST // 2 and not self._backlog):
+            self._sweep()  # So that a caller is told at once how much is missing.
+        # Once there is much to do, a caller waits only for what the background does not know of yet.
+        is_little = self.behind <= _BATCH_THREADS
+        fresh = [
+            each
+            for each in changed
+            if each not in self._backlog or (is_little and not self._backlog.get(each))
+        ]
+        self._index_now(fresh)
+        if (self._backlog or time.monotonic() > self._next_sweep) and self._working.acquire(blocking=False):
+            threading.Thread(target=self._work, name="agentcore-indexer", daemon=True).start()
 
     def catch_up(self) -> None:
         """Index all that has changed, on the caller's OS thread."""
@@ -93,23 +93,29 @@ class Indexer:
             if info != thread.info
             or not (thread.is_partial or (last.digest.hex() if last else "") == thread.digest)
         ]
-        if stale:
-            with self._lock, suppress(DatabaseLockedError):
-                self._backlog.update(dict.fromkeys(stale))
-                self._index(stale)
+        self._index_now(stale)
         return bool(stale)
+
+    def _index_now(self, threads: Sequence[str]) -> None:
+        """Index one batch of the threads, unless another program keeps the database locked."""
+        if threads:
+            with self._lock, suppress(DatabaseLockedError):
+                self._backlog.update(dict.fromkeys(threads, False))
+                self._index(threads)
 
     def _work(self) -> None:
         try:
             self.catch_up()
         except JournalError as error:  # As when it is closed. The next caller starts another try.
             _log.info("Indexing has stopped. %s", error)
+        finally:
+            self._working.release()
 
     def _sweep(self) -> None:
         changed = self.tables.find_changed(None)
         changed += self._find_stale([*UNFINISHED, usage_logs.STATUS], _ALL)
         with self._lock:
-            self._backlog.update(dict.fromkeys(changed))
+            self._backlog.update(dict.fromkeys(changed, False))
             self._next_sweep = time.monotonic() + _SWEEP_SECONDS
 
     def _find_stale(self, statuses: Sequence[str], limit: int) -> list[str]:
@@ -150,4 +156,4 @@ class Indexer:
         for thread, update in updates.items():
             self._backlog.pop(thread, None)
             if update and update.after.is_partial:  # It goes last, so that no long thread holds up others.
-                self._backlog[thread] = None
+                self._backlog[thread] = True

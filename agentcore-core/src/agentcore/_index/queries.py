@@ -19,7 +19,7 @@ _COLUMNS = (
 _VALUES = (
     f"{', '.join(f'${n}' for n in range(1, 12))}, (SELECT coalesce(max(revision), 0) + 1 FROM {_THREADS})"
 )
-_INSERT = f"INSERT INTO {_THREADS} ({_COLUMNS}, revision) VALUES ({_VALUES}) RETURNING number"
+_INSERT = f"INSERT INTO {_THREADS} ({_COLUMNS}, revision) VALUES ({_VALUES})"
 _UPDATE = f"UPDATE {_THREADS} SET ({_COLUMNS}, revision) = ({_VALUES}) WHERE number = $12"
 _ADD_SPENDING = f"""INSERT INTO {_SPENDING} AS kept VALUES ({", ".join(f"${n}" for n in range(1, 12))})
     ON CONFLICT (day, model, thread) DO UPDATE
@@ -158,7 +158,8 @@ def _put_thread(execute: Execute, row: IndexRow | None, update: IndexUpdate) -> 
         json.dumps(vars(thread)),
     )
     if row is None:
-        [(number,)] = execute(_INSERT, *values)
+        execute(_INSERT, *values)
+        [(number,)] = execute(f"SELECT max(number) FROM {_THREADS}")
     else:
         number = row.number
         execute(_UPDATE, *values, number)

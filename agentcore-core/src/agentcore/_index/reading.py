@@ -13,13 +13,14 @@ from typing import Any
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
 from agentcore._agent.conversation.notices import is_notice, read_notice
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_calls
+from agentcore._agent.tool_step.effects import effect_key
 from agentcore._agent.turn.pending import is_labelled, set_aside_approvals
-from agentcore._contract.messages import Message, Usage
+from agentcore._contract.messages import Message, ToolCall, Usage
 from agentcore._index.phrases import split_text, words_of
 from agentcore._index.rows import CostTotal, IndexedThread, IndexUpdate
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import EffectEntry, ModelCallEntry
-from agentcore._journal.log.history import CheckpointReader
+from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint
 from agentcore._journal.log.ids import ordinal_of
 from agentcore._journal.log.labels import USER_LABEL
 from agentcore._journal.log.model_calls import DAY, call_in
@@ -31,6 +32,7 @@ from agentcore.checkpoint.index import Passage
 from agentcore.checkpoint.steps._changes import read_change, stored_message
 from agentcore.checkpoint.steps._steps import OPEN
 from agentcore.checkpoint.steps._traces import NO_END, Source
+from agentcore.constants import START
 from agentcore.errors import JournalError
 
 _CAN_CONTINUE = ("paused", "failed", "crashed", "stopped")
@@ -170,6 +172,9 @@ class _Reading:
         cursor = f"{end.caller.root_checkpoint}{OPEN}" if end.caller else str(end.ordinal)
         for message in _messages_among(change.added) if change and change.is_list else ():
             self._add_message(message, cursor, is_inner=bool(record.namespace))
+            if message.status == "error" and (is_invalid_call(message) or self._is_refusal(message, end)):
+                key = f"{message.id or cursor} {message.tool_call_id}"
+                self._add_failure(key, f"{message.name or 'A call'} failed. {message.text}")
 
     def _add_message(self, message: Message, cursor: str, *, is_inner: bool) -> None:
         role = "notice" if is_notice(message) else message.role
@@ -181,10 +186,18 @@ class _Reading:
             self.change(opening=_line_of(message.text))
         if has_unknown_outcome(message):
             self.change(had_unknown_outcome=True)
-        if is_invalid_call(message):  # It has no effect, since no tool ran.
-            self._add_failure(
-                f"{message.id} {message.tool_call_id}", f"{message.name} failed. {message.text}"
-            )
+
+    def _is_refusal(self, reply: Message, end: StoredCheckpoint) -> bool:
+        """Whether an error tells of a call that no effect does, and that no person has declined."""
+        start = end.reader.require(end.header.parent) if end.header.parent else None
+        if start is None or end.header.source != "loop" or has_unknown_outcome(reply):
+            return False
+        root = self._source.root.require(end.caller.root_checkpoint) if end.caller else start
+        key = effect_key(ToolCall(id=reply.tool_call_id or "", name=reply.name or "", args={}))
+        if any(effect.key == key for effect in root.latest_effects()):
+            return False
+        tasks = start.tasks_before(end)
+        return not (start.notes.asked or any(task.is_given or task.node == START for task in tasks))
 
     def _add_effect(self, entry: EffectEntry) -> None:
         effect = summary_of([entry], "running", "")

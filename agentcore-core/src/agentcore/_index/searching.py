@@ -13,6 +13,7 @@ from agentcore._contract.errors import AgentCoreError
 from agentcore._index.indexer import Indexer
 from agentcore._index.phrases import SnippetPart, phrases_in, snippet_of
 from agentcore._index.queries import IndexRow
+from agentcore._index.reading import is_continued_by
 from agentcore._index.rows import CostTotal, IndexedThread, ThreadFilter
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.index import IndexTables, Phrase
@@ -135,14 +136,15 @@ class ThreadIndex:
             return ThreadPage(threads=(), older=None)
         rows = indexer.queries.find(wanted, below, limit + 1)
         for _ in range(_MAX_RECHECKS):
-            if not indexer.recheck([row.thread for row in rows]):
+            if is_current := not indexer.recheck([row.thread for row in rows]):
                 break
             rows = indexer.queries.find(wanted, below, limit + 1)
+        older = "_".join(map(str, rows[limit - 1].rank)) if len(rows) > limit else None
         found = (
             FoundThread(thread=row.thread, hit=self._find_hit(indexer.tables, row, wanted.phrases))
             for row in rows[:limit]
+            if is_current or is_continued_by(self._saver, row.thread)
         )
-        older = "_".join(map(str, rows[limit - 1].rank)) if len(rows) > limit else None
         return ThreadPage(threads=tuple(found), older=older)
 
     def list_agents(self) -> list[str]:

@@ -100,9 +100,10 @@ class FileIndex(_SqliteIndex):
                     if version_in(connection) is None:
                         _index_format.create(connection)
             except sqlite3.OperationalError as error:
-                if "readonly" not in str(error):
+                if "readonly" in str(error):
+                    return False
+                if "locked" not in str(error) or version_in(connection) is None:
                     raise
-                return False
             self._is_writable = True
             return version_in(connection) == _index_format.VERSION
 
