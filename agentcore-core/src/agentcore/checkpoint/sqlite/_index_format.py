@@ -1,7 +1,7 @@
 """The tables of the index of threads in a SQLite file, and how any process erases a thread from them.
 
-FTS5 only marks a row's words as deleted, and keeps them until it rewrites its whole table. So the passages
-are spread over several tables, and erasing a thread rewrites just the one that it is in.
+FTS5 only marks a row's words as deleted, and keeps them until its whole table is rebuilt. So the passages
+are spread over several tables, and erasing a thread rebuilds just the one that it is in.
 """
 
 from __future__ import annotations
@@ -82,4 +82,4 @@ def erase(connection: sqlite3.Connection, thread: str) -> None:
         connection.execute("DELETE FROM agentcore_index_spending WHERE thread = ?", (number,))
         shard = shard_of(number)
         connection.execute(f"DELETE FROM {shard} WHERE rowid BETWEEN ? AND ?", rowids_of(number))
-        connection.execute(f"INSERT INTO {shard} ({shard}) VALUES ('optimize')")
+        connection.execute(f"INSERT INTO {shard} ({shard}) VALUES ('rebuild')")
