@@ -11,6 +11,7 @@ from agentcore._agent.conversation.notices import StoredNotice, is_notice, read_
 from agentcore._agent.conversation.request_ids import request_id_of, request_message_id
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_calls
 from agentcore._agent.graph_state import ChatState
+from agentcore._agent.past_requests import PastRequest, instructions_for, rebuild_request
 from agentcore._agent.tool_step import effects
 from agentcore._agent.tool_step.approvals import Approval, as_approved
 from agentcore._agent.tool_step.inner_records import is_inner_note
@@ -24,12 +25,14 @@ from agentcore.types import Interrupt
 __all__ = [
     "PENDING_LABEL",
     "ChatState",
+    "PastRequest",
     "StoredNotice",
     "as_approved",
     "cut_off_effects",
     "effect_key",
     "failure_cause",
     "has_unknown_outcome",
+    "instructions_for",
     "is_answered",
     "is_inner_note",
     "is_invalid_call",
@@ -37,6 +40,7 @@ __all__ = [
     "is_set_aside",
     "open_inner_calls",
     "read_notice",
+    "rebuild_request",
     "reconciled_by",
     "request_id_of",
     "request_message_id",

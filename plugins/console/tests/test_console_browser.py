@@ -42,11 +42,10 @@ def sign_in_by_keyboard(page):
 
 
 def markup_stays_text(page):
-    for link in (f"../{MARKUP}", "Open in chat"):
+    for link in (f"../{MARKUP}", "Timeline", "Transcript"):
         expect(page.locator("main img, main b:text-is('bold')")).to_have_count(0)
-        page.get_by_role("link", name=link).click()
-    expect(page.locator(".message.user p")).to_have_text(MARKUP)
-    expect(page.locator("main img, main b")).to_have_count(0)
+        page.get_by_role("link", name=link).first.click()
+    expect(page.locator(".entry.user .plain")).to_have_text(MARKUP)
 
 
 def inspect_a_run_by_keyboard(page):
@@ -56,6 +55,8 @@ def inspect_a_run_by_keyboard(page):
     expect(page.locator("tbody tr")).to_have_count(1)
     expect(page.locator("tbody tr")).to_contain_text("1 failed call")
     tab_to(page, page.get_by_role("link", name="ticket-4821"))
+    expect(page.locator(".tool-call .badge.bad")).to_have_text("failed")
+    page.get_by_role("link", name="Timeline").first.press("Enter")
 
     tab_to(page, page.get_by_role("link", name="track failed in step 2"))
     step = page.locator("li:target")
@@ -98,9 +99,9 @@ def chat_and_watch_it_run(page, shop):
     page.get_by_role("link", name="Chat").click()
     page.get_by_label("Message").fill("Hold order 9")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("log")).to_contain_text('hold({"order": 9})')
-    page.get_by_role("link", name="Inspect").click()
-    expect(page.locator(".call.running")).to_contain_text("hold")
+    expect(page.locator(".tool-call")).to_contain_text("running")
+    page.get_by_role("link", name="Timeline").first.click()
+    expect(page.locator(".call", has_text="running")).to_contain_text("hold")
     page.locator(".step summary").first.click()
 
     page.evaluate("window.wasNotReloaded = true")

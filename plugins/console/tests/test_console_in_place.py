@@ -38,7 +38,7 @@ def test_a_double_click_decides_only_the_call_under_the_pointer(shop, browse, pa
     page.wait_for_timeout(300)
     page.mouse.click(x, y)
     expect(button).to_be_disabled()
-    assert button.bounding_box() == place
+    assert button.bounding_box() == pytest.approx(place, abs=1)  # A page scrolls by whole pixels.
     page.mouse.click(x, y)
 
     expect(lower.get_by_role("status")).to_contain_text("refund")

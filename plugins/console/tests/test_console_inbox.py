@@ -33,7 +33,7 @@ def test_a_call_that_is_set_aside_shows_after_later_messages_and_is_approved(sho
     assert "Approved refund" in visitor.submit("/decide", form, action="approve")
     assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
     chat = visitor.read("/chat", id="t")
-    assert "refund · set aside" in chat and "notice <application_notice>" in chat
+    assert re.search("refund .* set aside .* notice .* A reviewer has approved .* Approved by ada", chat)
 
 
 def test_a_second_click_does_not_refund_again(shop, console):
@@ -44,7 +44,7 @@ def test_a_second_click_does_not_refund_again(shop, console):
     assert "no longer waits" in visitor.submit("/decide", form, action="approve", digest="another call's")
     assert "must be approve or reject" in visitor.submit("/decide", form)
     assert visitor.submit("/decide", form, action="approve") == "Approved refund."
-    assert "approved by ada" in visitor.read("/thread", id="t")
+    assert "approved by ada" in visitor.read("/timeline", id="t")
     assert "no longer waits" in visitor.submit("/decide", form, action="approve")
     assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
 
@@ -87,7 +87,7 @@ def test_a_call_that_was_cut_off_shows_the_arguments_that_ran(shop, console):
     visitor = console()
 
     assert 'It ran with these: { "order": 13 }' in visitor.read("/inbox")
-    assert re.search(r'refund unknown[^{]*{"order": 13}', visitor.read("/thread", id="t"))
+    assert re.search(r'refund unknown[^{]*{"order": 13}', visitor.read("/timeline", id="t"))
 
 
 def test_a_call_that_a_chat_has_moved_past_is_reconciled(shop, console):
@@ -98,7 +98,7 @@ def test_a_call_that_a_chat_has_moved_past_is_reconciled(shop, console):
     visitor.submit("/reconcile", form, action="done", value="The bank confirms it.")
     assert not shop.agent.unknown("t") and "Nothing waits" in visitor.read("/inbox")
     assert shop.agent.history("t")[2].text == "The call took effect. The bank confirms it."
-    assert "wire reconciled" in visitor.read("/thread", id="t")
+    assert "wire reconciled" in visitor.read("/timeline", id="t")
 
 
 def test_a_graphs_question_is_answered_with_the_consoles_context(shop, console):
@@ -124,14 +124,14 @@ def test_a_chat_takes_variables_sends_a_form_once_and_goes_on_after_a_failure(sh
     assert "'shop'" in visitor.submit("/chat", form, text="Hi") and not model.requests
     for _ in range(2):
         visitor.submit("/chat", form, text="Hi", variables='{"shop": "A"}', _request="1")
-    assert "user Hi assistant Welcome." in visitor.read("/chat", id="t")
+    assert re.search("user .* Hi assistant .* Welcome.", visitor.read("/chat", id="t"))
     assert [request.messages[0].text for request in model.requests] == ["You work for A."]
 
     visitor.submit("/chat", form, text="Still there?", _request="2")
     failed = visitor.read("/chat", id="t")
     assert "It failed with RuntimeError" in failed and "sk-123" not in failed
     visitor.submit("/continue", visitor.forms("/chat", "/continue", id="t")[0])
-    assert "assistant Here again." in visitor.read("/chat", id="t")
+    assert "Here again." in visitor.read("/chat", id="t")
 
 
 def test_what_is_no_agent_is_refused(console):

@@ -79,7 +79,7 @@ def test_a_threads_agent_and_user_are_shown_and_found(bank, console):
 
     assert "t agent=bank user=<b>ob plan=pro credit" in visitor.read("/", q="bank <b>ob")
     assert "No thread matches" in visitor.read("/", q="agentcore")
-    assert "Agent bank User <b>ob plan pro" in visitor.read("/thread", id="t")
+    assert "Agent bank User <b>ob plan pro" in visitor.read("/timeline", id="t")
     assert "agent=bank user=<b>ob" in visitor.read("/inbox")
     assert "agent=bank user=<b>ob" in visitor.read("/chat", id="t")
 

@@ -46,10 +46,10 @@ def test_a_failed_tool_call_is_marked_in_the_list_and_heads_its_run(shop, consol
     assert "track failed. Error: The carrier's service is down. finished 1 failed call" in visitor.read("/")
     assert 'href="/?status=failed-calls">the threads with' in visitor.get("/?status=failed").text
     assert "track failed in step 2 Error: The carrier's service is down." in visitor.read(
-        "/thread", id="down"
+        "/timeline", id="down"
     )
-    assert 'look_up({"order": "abc"})' in visitor.read("/thread", id="invalid")
-    rejected = visitor.read("/thread", id="rejected")
+    assert 'look_up({"order": "abc"})' in visitor.read("/timeline", id="invalid")
+    rejected = visitor.read("/timeline", id="rejected")
     assert "refund rejected by bo" in rejected and "Rejected by bo: No." in rejected
 
 
@@ -60,7 +60,7 @@ def test_an_unexpected_exception_shows_its_type_and_place_and_not_its_text(shop,
     model = MockModel([ToolCall(id="1", name="stock"), "Sorry."])
     ChatAgent(model, tools=[stock], checkpointer=shop.saver).chat("Any tea?", thread="t")
     cause = f"KeyError at test_console_runs.py:{stock.__code__.co_firstlineno + 1}"
-    listing, run = console().read("/"), console().read("/thread", id="t")
+    listing, run = console().read("/"), console().read("/timeline", id="t")
 
     assert f"stock failed. It raised {cause}." in listing
     assert f"stock failed in step 2 It raised {cause}." in run and f"stock({{}}) {cause}" in run

@@ -44,10 +44,10 @@ class AgentTool(AgentFunction):
     """
 
     def __init__(self, group: AgentGroup, graph: Graph, variables: Variables) -> None:
-        self._group = group
         self._graph = graph
         self._variables = dict(variables)
         # handoffs.py reads these from the function of a tool.
+        self.group = group
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
         self.withdrawers = group.withdrawers
@@ -90,10 +90,10 @@ class AgentTool(AgentFunction):
         """Whether an unsafe tool may have run. Outside of a run, there are no records to tell."""
         if task:
             return has_acted(task)
-        return self._group.may_act and not turn.progress.is_at_first_step
+        return self.group.may_act and not turn.progress.is_at_first_step
 
     def _begin_turn(self, call: ToolContext[object], outer: Turn | None) -> Turn:
-        turn = Turn.begin(self._group, call.context, call.thread, user=call.user, outer_store=call.store)
+        turn = Turn.begin(self.group, call.context, call.thread, user=call.user, outer_store=call.store)
         deadlines = [each.deadline for each in (turn, outer) if each and each.deadline is not None]
         return replace(
             turn,
@@ -120,7 +120,7 @@ class AgentTool(AgentFunction):
         """A function that puts an event into the caller's stream, unless middleware might withhold it."""
         hooks = outer.turn.group.hooks(outer.agent_name)
         is_checked = hooks.holds_text or bool(hooks.around_tool)
-        name = self._group.first.name
+        name = self.group.first.name
 
         def relay(event: StreamEvent) -> None:
             if not is_checked or isinstance(innermost(event), (ToolCall, Usage)):

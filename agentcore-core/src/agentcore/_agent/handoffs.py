@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from agentcore._agent.conversation.extras import HANDOFF, latest_handoff
@@ -16,7 +17,8 @@ from agentcore._contract.errors import SettingError
 from agentcore._contract.injection import ToolContext
 from agentcore._contract.messages import as_messages
 from agentcore._contract.portable_names import portable_name
-from agentcore._contract.tools import Tool
+from agentcore._contract.tools import Tool, with_callees
+from agentcore._contract.toolsets import Toolset
 from agentcore._runtime.tasks.delegation import Withdrawers
 
 
@@ -47,6 +49,14 @@ class AgentGroup:
 
     def has_member(self, name: str) -> bool:
         return name in self._members
+
+    def with_inner_groups(self) -> Iterator[AgentGroup]:
+        """This group, and those of the agents among its tools that no context chooses, at any depth."""
+        yield self
+        toolsets = (each.tools for each in self._members.values() if isinstance(each.tools, Toolset))
+        for tool in chain.from_iterable(map(with_callees, toolsets)):
+            if isinstance(inner := getattr(tool.function, "group", None), AgentGroup):
+                yield from inner.with_inner_groups()
 
     def has_fixed_tool(self, name: str) -> bool:
         """Whether a member that is the same for every context has a tool of that name."""

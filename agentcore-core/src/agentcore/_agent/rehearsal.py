@@ -6,7 +6,7 @@ reaches: by a handoff, as a tool, or from middleware.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -26,6 +26,8 @@ class Rehearsal:
 
     answer: Callable[[ToolCall], object]
     real_tools: frozenset[str]
+    instructions: Mapping[str, str]
+    """By an agent's name, the text that takes the place of its own."""
     store: BaseStore
     saver: InMemorySaver = field(default_factory=InMemorySaver)
     graphs: dict[object, Any] = field(default_factory=dict)
@@ -57,7 +59,10 @@ def check_may_run(tool_name: str) -> None:
 
 @contextmanager
 def rehearse(
-    answer: Callable[[ToolCall], object], *, real_tools: Collection[str] = ()
+    answer: Callable[[ToolCall], object],
+    *,
+    real_tools: Collection[str] = (),
+    instructions: Mapping[str, str] | None = None,
 ) -> Iterator[InMemorySaver]:
     """Within the block, have every `ChatAgent` ask its model for real, but run no tool and keep nothing.
 
@@ -73,6 +78,8 @@ def rehearse(
         answer: Takes the place of each tool. It gets the call as the model made it, and returns the result or
             raises `ToolError`.
         real_tools: The names of the tools that do run. If one is an agent, `answer` gets its calls in turn.
+        instructions: By an agent's name, a text to send in place of the system messages that its requests
+            begin with, which hold its prompt and what its toolsets add to that.
 
     Yields:
         The checkpointer that holds the rehearsal's threads.
@@ -81,7 +88,7 @@ def rehearse(
 
     if isinstance(real_tools, str):
         raise TypeError(f"real_tools= takes a list of names, such as [{real_tools!r}].")
-    rehearsal = Rehearsal(answer, frozenset(real_tools), InMemoryStore())
+    rehearsal = Rehearsal(answer, frozenset(real_tools), instructions or {}, InMemoryStore())
     token = current_rehearsal.set(rehearsal)
     try:
         yield rehearsal.saver

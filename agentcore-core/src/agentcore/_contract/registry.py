@@ -49,6 +49,7 @@ _ADAPTER_FOLDERS = {
         ("plugins/code", "tools", "code"),
         ("plugins/console", "commands", "console"),
         ("plugins/evals", "commands", "test"),
+        ("plugins/evals", "thread_exports", "cases"),
         ("plugins/governance", "commands", "evaluate"),
         ("plugins/kits", "tools", "knowledge"),
         ("plugins/langgraph", "import_hooks", "langgraph"),

@@ -14,7 +14,20 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.thread_index import ThreadIndex
 from agentcore_console._agents import Agents
 from agentcore_console._lifetime import Lifetime
-from agentcore_console._pages import cost, decisions, inbox, plugins, threads, timeline, transcript, work
+from agentcore_console._pages import (
+    attachments,
+    cost,
+    decisions,
+    exports,
+    inbox,
+    model_call,
+    plugins,
+    threads,
+    timeline,
+    transcript,
+    try_again,
+    work,
+)
 from agentcore_console._web.site import Site
 
 if TYPE_CHECKING:
@@ -62,6 +75,10 @@ def create_app(
     inbox.add_to(site, agents, index)
     work.add_to(site, agents)
     transcript.add_to(site, agents)
+    model_call.add_to(site, agents)
+    try_again.add_to(site, agents)
+    attachments.add_to(site, agents.saver)
+    exports.add_to(site, agents.saver, registry)
     timeline.add_to(site, agents)
     cost.add_to(site, index)
     decisions.add_to(site, agents)

@@ -12,6 +12,7 @@ from agentcore_evals._command import test
 agentcore.require_contract(2)
 
 if TYPE_CHECKING:
+    from agentcore.checkpoint.base import BaseCheckpointSaver
     from agentcore_evals._case_files import CaseFileError, load_cases, save_cases
     from agentcore_evals._cases import Case
     from agentcore_evals._pytest import as_tests
@@ -53,5 +54,12 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
 
 @agentcore.hookimpl
 def register(registry: agentcore.Registry) -> None:
-    """Offer the command `agentcore test`."""
+    """Offer the command `agentcore test`, and a thread as a file of cases."""
     registry.commands.add("test", test)
+    registry.kind("thread_exports").add("cases", _export_thread)
+
+
+def _export_thread(saver: "BaseCheckpointSaver", thread: str) -> str:
+    from agentcore_evals._stored_threads import as_case_file
+
+    return as_case_file(saver, thread)

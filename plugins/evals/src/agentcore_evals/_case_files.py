@@ -119,9 +119,8 @@ def save_cases(cases: Iterable[Case], path: str | os.PathLike[str]) -> None:
     Raises:
         CaseFileError: The file exists or cannot be made, or a case holds something other than plain data.
     """
-    data = {"version": FORMAT_VERSION, "cases": [_as_data(case) for case in cases]}
+    text = as_yaml(cases)
     try:
-        text = dump(data)
         with open(
             path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
         ) as file:
@@ -130,6 +129,11 @@ def save_cases(cases: Iterable[Case], path: str | os.PathLike[str]) -> None:
         raise CaseFileError(f"{path} exists, and may hold your edits. Choose another name.") from None
     except OSError as error:
         raise CaseFileError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def as_yaml(cases: Iterable[Case]) -> str:
+    """The text of a file with these cases."""
+    return dump({"version": FORMAT_VERSION, "cases": [_as_data(case) for case in cases]})
 
 
 def _as_data(case: Case) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from agentcore import AgentCoreError, ChatAgent, SettingError, default_registry
 from agentcore.commands import checkpointer_spec
 from agentcore.testing import MockModel
+from agentcore_evals._case_files import as_yaml
 from agentcore_evals._cases import Case, UnreadableThread
 from agentcore_evals._recorded_turns import read_turns
 
@@ -76,6 +77,17 @@ def cases_from_threads(
             f"The agent {agent.name!r} has no chat {min(missing)!r} there that fits the choice."
         )
     return cases
+
+
+def as_case_file(saver: BaseCheckpointSaver, thread: str) -> str:
+    """The text of a file with one thread's case. Raises SettingError if it is not a chat at rest."""
+    info = saver.get_thread(thread)
+    if info and (info.status == "dispatched" or saver.is_locked(thread)):
+        raise SettingError(f"Thread {thread!r} is running. Save it when its turn has ended.")
+    cases = list(_read_cases(saver, iter([info] if info else []), is_whole=True))
+    if not cases:
+        raise SettingError(f"Thread {thread!r} is not the chat of a ChatAgent, so no case can be made of it.")
+    return as_yaml(cases)
 
 
 def _has_labels(info: ThreadInfo, labels: Mapping[str, str | float | bool]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.middleware import TurnInfo
@@ -37,6 +38,18 @@ def add_instructions(messages: list[Message], agent: ResolvedAgent, written: str
         messages[0] = replace(messages[0], content=_paragraphs([messages[0].text, text]))
     elif text:
         messages.insert(0, Message("system", text))
+
+
+def split_instructions(messages: Sequence[Message]) -> tuple[str, Sequence[Message]]:
+    """The text of the system messages that a request begins with, and the messages after those."""
+    leading = [each.text for each in takewhile(lambda each: each.role == "system", messages)]
+    return _paragraphs(leading), messages[len(leading) :]
+
+
+def with_instructions(messages: Sequence[Message], text: str) -> list[Message]:
+    """The messages, with this text in place of the system messages that they begin with."""
+    _, rest = split_instructions(messages)
+    return [Message("system", text), *rest] if text else list(rest)
 
 
 def _paragraphs(texts: Sequence[str | None]) -> str:

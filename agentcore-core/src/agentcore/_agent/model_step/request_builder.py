@@ -9,7 +9,7 @@ from agentcore._agent.conversation.omissions import ModelView
 from agentcore._agent.conversation.window import summary_messages
 from agentcore._agent.definition import ResolvedAgent
 from agentcore._agent.graph_state import ChatState
-from agentcore._agent.model_step.instructions import add_instructions
+from agentcore._agent.model_step.instructions import add_instructions, with_instructions
 from agentcore._agent.model_step.tool_tokens import ToolTokens
 from agentcore._agent.turn.state import Turn
 from agentcore._contract.estimates import request_tokens
@@ -57,6 +57,9 @@ class RequestBuilder:
         messages = agent.prompt.messages(self._state.get("variables", EMPTY_DICT), shown)
         if agent.output or agent.tools.instructions:
             add_instructions(messages, agent, self.written_instructions)
+        rehearsal = self._turn.rehearsal
+        if rehearsal and agent.definition.name in rehearsal.instructions:
+            messages = with_instructions(messages, rehearsal.instructions[agent.definition.name])
         tools = agent.request_tools
         if client_tools := self._turn.client_tools:
             # An agent that a handoff has led to may have chosen its tools only now.

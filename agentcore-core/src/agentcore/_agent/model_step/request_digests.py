@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import NamedTuple
@@ -51,27 +51,44 @@ class RequestDigester:
     ) -> RequestDigests:
         """The digests of a request, without the tools that a client has declared, which no replay knows."""
         messages = request.messages
-        start = len(messages) - len(history)
-        if start < 0 or list(messages[start:]) != list(history):
+        own = own_messages(messages, history)
+        if own is messages:
             return _digests_of(model, request, messages, client_tools)
-        parts = (model, messages[:start], request.tools, client_tools, _settings_of(request))
+        parts = (model, own, request.tools, client_tools, _settings_of(request))
         last = self._last
         if last is None or last[0] != parts:
-            last = self._last = (parts, _digests_of(model, request, messages[:start], client_tools))
+            last = self._last = (parts, _digests_of(model, request, own, client_tools))
         return last[1]
+
+
+def own_messages(messages: Sequence[Message], history: Sequence[Message]) -> Sequence[Message]:
+    """A request's messages in front of the conversation, or all of them if it does not end with that."""
+    start = len(messages) - len(history)
+    return messages if start < 0 or list(messages[start:]) != list(history) else messages[:start]
+
+
+def instructions_digest(own: Sequence[Message]) -> str:
+    return _digest([message.text for message in own if message.role == "system"])
+
+
+def messages_digest(own: Sequence[Message]) -> str:
+    return _digest([_gist(message) for message in own if message.role != "system"])
+
+
+def tools_digest(tools: Iterable[Tool]) -> str:
+    return _digest(sorted(map(_tool_digest, tools)))
 
 
 def _digests_of(
     model: Model, request: ModelRequest, own: Sequence[Message], client_tools: Sequence[Tool]
 ) -> RequestDigests:
     """The digests of a request whose messages, beside the thread's, are `own`."""
-    tools = [_tool_digest(tool) for tool in request.tools if tool not in client_tools]
     given = with_defaults(model, request)
     settings = {name: value for name in _SETTINGS if (value := getattr(given, name)) is not None}
     return RequestDigests(
-        instructions=_digest([message.text for message in own if message.role == "system"]),
-        tools=_digest(sorted(tools)),
-        messages=_digest([_gist(message) for message in own if message.role != "system"]),
+        instructions=instructions_digest(own),
+        tools=tools_digest(tool for tool in request.tools if tool not in client_tools),
+        messages=messages_digest(own),
         model=_digest([_spec_of(member) for member in members_of(model)]),
         settings=_digest([_as_json(settings)] if settings else []),
     )

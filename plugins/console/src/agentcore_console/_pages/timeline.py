@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
-from agentcore import AgentCoreError, Message, Usage
+from agentcore import AgentCoreError, Usage
 from agentcore.checkpoint.base import BaseCheckpointSaver
-from agentcore.checkpoint.steps import RecordedStep, StepPage
+from agentcore.checkpoint.steps import RecordedStep
 from agentcore.errors import JournalError
 from agentcore_console._agents import Agents
+from agentcore_console._places import steps_at
 from agentcore_console._timeline.calls import CallReader
 from agentcore_console._timeline.changes import is_bookkeeping
 from agentcore_console._timeline.path import draw_path, routes_taken
 from agentcore_console._timeline.rows import failures_in, read_rows, statuses_in
 from agentcore_console._waiting import standing_of
 from agentcore_console._web.site import Site
-from agentcore_console._web.values import KNOWLEDGE, conversation_in
+from agentcore_console._web.values import KNOWLEDGE
 from agentcore_console._web.views import Page, Visit, problem_page
 
 _STEPS_A_PAGE = 50
 _STEPS_AHEAD = 3
 """How far past a page to look for an edit that has cancelled its last routes."""
 _MAX_STATE_ITEMS = 500
-_PLACE_KEYS = ("before", "after", "at", "branch")
 
 
 def add_to(site: Site, agents: Agents) -> None:
     def version(visit: Visit) -> Hashable:
         return agents.version_of(visit.query.get("id", ""))
 
-    site.add_page("/thread", partial(show, agents), version=version)
     site.add_page("/timeline", partial(show, agents), version=version)
     site.add_page("/state", partial(_show_state, agents.saver), version=version)
     site.add_form("/verify", partial(_verify, agents.saver))
@@ -51,19 +50,13 @@ def show(agents: Agents, visit: Visit) -> Page:
 def _read(agents: Agents, thread: str, visit: Visit) -> dict[str, Any]:
     saver = agents.saver
     waiting = standing_of(agents, thread)
-    page = _read_page(saver, visit, _STEPS_A_PAGE)
+    page = steps_at(saver, visit, _STEPS_A_PAGE)
     steps = page.steps
     beside = partial(saver.read_steps, thread, branch=page.branch)
     earlier = beside(before=steps[0].cursor, limit=1).steps if steps and page.has_earlier else ()
     later = beside(after=steps[-1].cursor, limit=_STEPS_AHEAD).steps if steps and page.has_later else ()
     at = visit.query.get("at")
-
-    @cache
-    def latest_messages() -> Mapping[str | None, Message]:
-        [last] = beside(limit=1).steps
-        return {message.id: message for message in conversation_in(last.read_values())}
-
-    calls = CallReader(latest_messages)
+    calls = CallReader(saver, thread, page.branch)
     calls.note_messages(message for step in earlier for message in step.messages)
     rows = read_rows(steps, calls)
     graph = waiting.operator.graph if waiting.operator else None
@@ -74,6 +67,8 @@ def _read(agents: Agents, thread: str, visit: Visit) -> dict[str, Any]:
         "page": page,
         "branch": None if page.branch == page.branches[-1] else page.branch,
         "rows": rows,
+        "is_chat": any(step.messages for step in steps),
+        "cursor": at or (steps[-1].cursor if steps and page.has_later else None),
         "earlier": earlier,
         # The cursor of an open step goes on naming it, although it has another once it has committed.
         "aliases": {
@@ -90,7 +85,7 @@ def _show_state(saver: BaseCheckpointSaver, visit: Visit) -> Page:
     thread = visit.query.get("id", "")
     if saver.last_record(thread) is None:
         return _missing(thread)
-    page = _read_page(saver, visit, 1)
+    page = steps_at(saver, visit, 1)
     if not page.steps:
         raise AgentCoreError("The thread has no such step. It may have been pruned.")
     [step] = page.steps
@@ -117,14 +112,6 @@ def _show_state(saver: BaseCheckpointSaver, visit: Visit) -> Page:
 def _verify(saver: BaseCheckpointSaver, visit: Visit) -> str:
     sound = saver.verify(visit.form.get("thread", ""))
     return f"{sound.records:,} records were intact. The proof was {sound.proof}, and the head {sound.head}."
-
-
-def _read_page(saver: BaseCheckpointSaver, visit: Visit, limit: int) -> StepPage:
-    place = {key: visit.query[key] for key in _PLACE_KEYS if visit.query.get(key)}
-    try:
-        return saver.read_steps(visit.query.get("id", ""), limit=limit, **place)
-    except ValueError:
-        raise AgentCoreError("The address names no step of this thread. Open the thread again.") from None
 
 
 def _has_all_routes(steps: Sequence[RecordedStep]) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from agentcore import Approval, Decision, Message, ToolCall, Usage
 from agentcore.chat_state import (
@@ -17,9 +18,9 @@ from agentcore.chat_state import (
     reconciled_by,
     tool_name_in,
 )
-from agentcore.checkpoint.base import RecordedEffect, RecordedModelCall
+from agentcore.checkpoint.base import BaseCheckpointSaver, RecordedEffect, RecordedModelCall
 from agentcore.checkpoint.steps import RecordedQuestion, RecordedStep, StepTask, stored_message
-from agentcore_console._web.values import as_code, as_text, messages_in
+from agentcore_console._web.values import as_code, as_text, conversation_in, messages_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class ShownCall:
     name: str
     status: str
     """An effect's, or "reconciled", "waiting", "rejected", "withdrawn", "set aside" or "not run"."""
+    key: str = ""
+    """Of a tool call: that of its effect, whether or not it has one."""
     result: str = ""
     arguments: str = ""
     errors: tuple[str, ...] = ()
@@ -69,13 +72,18 @@ class CallReader:
     The three are matched within one step, since a model may use a call's id again in another.
     """
 
-    def __init__(self, latest_messages: Callable[[], Mapping[str | None, Message]]) -> None:
-        """`latest_messages` gives those at the branch's end, by id. A chat reconciles a call there."""
-        self._latest_messages = latest_messages
+    def __init__(self, saver: BaseCheckpointSaver, thread: str, branch: str) -> None:
+        self._read_last_step = partial(saver.read_steps, thread, branch=branch, limit=1)
         self._asked: dict[str, ToolCall] = {}
         """By the key of its effect, the latest call that a model has made."""
         self._shown_questions: set[str] = set()
         """A subgraph's question is its caller's too, and is shown only once."""
+
+    @cached_property
+    def _latest_messages(self) -> Mapping[str | None, Message]:
+        """Those at the branch's end, by id. A chat reconciles a call there."""
+        [last] = self._read_last_step().steps
+        return {message.id: message for message in conversation_in(last.read_values())}
 
     def note_messages(self, messages: Iterable[Message]) -> None:
         self._asked.update((effect_key(call), call) for message in messages for call in message.tool_calls)
@@ -154,7 +162,12 @@ class CallReader:
         if call := self._asked.get(key):
             arguments = call.invalid_args or as_code(as_approved(call, [decision]).args, indent=None)
         return ShownCall(
-            stage="tool", name=tool_name_in(key), status=status, arguments=arguments, decision=decision
+            stage="tool",
+            name=tool_name_in(key),
+            key=key,
+            status=status,
+            arguments=arguments,
+            decision=decision,
         )
 
     def _with_reply(self, call: ShownCall, reply: Message | None) -> ShownCall:
@@ -162,7 +175,7 @@ class CallReader:
         if reply is None:
             return call
         if reply.id and has_unknown_outcome(reply):
-            reply = self._latest_messages().get(reply.id, reply)
+            reply = self._latest_messages.get(reply.id, reply)
             if not has_unknown_outcome(reply):
                 return _as_reconciled(call, reply)
         return replace(call, result=reply.text)

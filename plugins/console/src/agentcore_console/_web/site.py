@@ -19,6 +19,8 @@ from starlette.routing import Route
 
 from agentcore import AgentCoreError
 from agentcore.chat_state import is_notice, is_set_aside
+from agentcore_console._web.attachments import attachments_of
+from agentcore_console._web.markdown import as_html, is_safe_link
 from agentcore_console._web.sessions import Sessions, SignIn
 from agentcore_console._web.values import FILTERS
 from agentcore_console._web.views import Page, Redirect, Visit, address, explain, problem_page
@@ -35,8 +37,8 @@ _HEADERS = {
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("agentcore_console"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters.update(FILTERS)
-_TEMPLATES.tests.update(notice=is_notice, set_aside=is_set_aside)
+_TEMPLATES.filters.update(FILTERS, attachments=attachments_of, markdown=as_html)
+_TEMPLATES.tests.update(notice=is_notice, safe_link=is_safe_link, set_aside=is_set_aside)
 _SIGNED_OUT = "You are signed out, so nothing was sent. Reload the page to sign in. What you typed is kept."
 
 
