@@ -15,7 +15,7 @@ def test_unicode_reads_alike(text, encoding):
 
 
 @pytest.mark.parametrize(
-    "text", ["café", "São João", "Größe", "Zoë,Ångström\n", "Delivery,£25\n", "Très bien"]
+    "text", ["café", "São João", "Größe", "Zoë,Ångström\n", "Delivery,£25\n", "Hyvää päivää"]
 )
 def test_a_short_western_text_is_not_taken_for_another_code_page(text):
     assert decode(text.encode("cp1252")) == text
@@ -47,13 +47,39 @@ def test_binary_data_and_other_encodings_are_refused(data):
         decode(data)
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Siparişim nerede? Kargo çok geç geldi, değil mi?\n" * 20, "cp1254"),
+        ("Teşekkürler", "cp1254"),
+        ("ad,şehir\nAyşe,İstanbul\n", "cp1254"),
+        ("Dziękuję", "cp1250"),
+        ("imię,miasto\nPaweł,Kraków\n", "cp1250"),
+        ("Děkuji, přijdu zítra.", "cp1250"),
+        ("Ačiū, labas rytas", "cp1257"),
+    ],
+    ids=lambda value: ascii(value[:10]),
+)
+def test_a_code_page_that_is_close_to_windows_1252_is_not_taken_for_it(text, encoding):
+    with pytest.raises(UnicodeDecodeError):
+        decode(text.encode(encoding))
+
+
+def test_a_text_that_fits_two_code_pages_is_refused_until_more_of_it_tells():
+    menu = "item;price\nCafé crème;3,50 €\nMüsli;4,20 €\n"  # In Windows-1250 it has "crčme".
+    with pytest.raises(UnicodeDecodeError):
+        decode(menu.encode("cp1252"))
+    menu += "Thé à la menthe;2,80 €\n"
+    assert decode(menu.encode("cp1252")) == menu
+
+
 def test_bad_bytes_can_be_replaced():
     assert decode("Un café, s'il vous plaît".encode()[:-2], "replace") == "Un café, s'il vous pla\ufffd"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "text", ["Hi", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "订单已发货。\n" * 3]
+    "text", ["Hello", "a,b\n1,2\n", "Où est ma commande ?", "Привет, мир\n", "订单已发货。\n" * 3]
 )
 def test_utf_16_needs_no_bom(text, encoding):
     assert decode(text.encode(encoding)) == text

@@ -290,3 +290,11 @@ def test_counting_a_dotprompts_steps_changes_no_whitespace(before, opening, afte
     text = before + opening + after + ("{{/if}}" if "if" in opening else "{{/each}}") + "\nz"
     expected = Handlebars().compile(text)({"rows": [1, 2]})
     assert PromptFile.from_text(text, "a.prompt").as_messages(rows=[1, 2])[0]["content"] == expected
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Teşekkürler", "cp1254"), ("Dziękuję", "cp1250")])
+def test_another_code_page_is_not_taken_for_windows_1252(tmp_path, text, encoding):
+    path = tmp_path / "thanks.md"
+    path.write_bytes(text.encode(encoding))
+    with pytest.raises(PromptError, match="Save the file as UTF-8"):
+        load_prompt(path)

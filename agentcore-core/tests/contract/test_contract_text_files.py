@@ -19,7 +19,7 @@ from agentcore import (
 from agentcore.testing import MockModel
 
 NO_FILES = Capabilities(files=False)
-MENU = "item;price\nCafé crème;3,50 €\nMüsli;4,20 €\n"
+MENU = "item;price\nCafé crème;3,50 €\nMüsli;4,20 €\nThé à la menthe;2,80 €\n"
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,26 @@
 """Reads a prompt's file, and the files beside it that it names."""
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, Any, Literal, Protocol
+from typing import IO, Any, Literal, Protocol
 
 from ._errors import Origin, PromptError
-
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
 
 MAX_SIZE = 1_048_576
 TOO_LARGE = "A prompt file holds at most 1 MiB, with its parts. Pass long text in as a variable."
 
+_NOT_TEXT = "This is not text in UTF-8 or UTF-16, nor clearly in Windows-1252. Save the file as UTF-8."
 _MAX_PARTS = 1000
 _MAX_DEPTH = 16
 # Keys are kept in hidden files, and in files of other kinds, such as prod.env and id_rsa.
 _SUFFIXES = (".md", ".txt", ".prompt", ".jinja", ".jinja2", ".j2", ".json", ".yaml", ".yml")
-_SELF_EVIDENT = ["utf_8", "utf_32", "utf_16"]
-_GUESSED = ["cp1252"]
-_GUESSED_WITH_ZEROS = ["utf_16_le", "utf_16_be"]
-_MAX_CHAOS = 0.2
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1258)), "cp932", "cp949", "gb18030"]
+"""Only Windows-1252 is read. The others are here so that they are not taken for it."""
+_TIE = 0.95
+"""A guess that has this much of the best one's confidence is as good."""
 
 
 class Resource(Protocol):
@@ -33,32 +31,38 @@ class Resource(Protocol):
 
 def read_text(file: Resource, source: str) -> str:
     """A file's text. It makes the call that `agentcore.text.decode` does, without needing the core."""
-    from charset_normalizer import from_bytes
-
     with file.open("rb") as stream:
         data = stream.read(MAX_SIZE + 1)
     if len(data) > MAX_SIZE:
         raise PromptError(TOO_LARGE, source)
-    encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
-    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    fitting = [match for match in matches if _fits(match, len(data))]
-    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
-    if best is None:
-        raise PromptError(
-            "This is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.", source
-        )
-    return "\n".join(split_lines(str(best).lstrip("\ufeff").removesuffix("\x1a")))
-
-
-def _fits(match: "CharsetMatch", size: int) -> bool:
-    """Whether a reading of `size` bytes is believable as text."""
-    text = str(match)
+    try:
+        text = data.decode(_detect_encoding(data))
+    except UnicodeError:
+        raise PromptError(_NOT_TEXT, source) from None
     if "\0" in text:
-        return False
-    # Almost any bytes read as one line of Chinese in UTF-16, which takes more of them in UTF-8.
-    if match.encoding in _GUESSED_WITH_ZEROS and text.count("\n") < 2:
-        return len(text.encode("utf-8", "replace")) <= size and match.chaos < _MAX_CHAOS
-    return match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS
+        raise PromptError(_NOT_TEXT, source)
+    return "\n".join(split_lines(text.lstrip("\ufeff").removesuffix("\x1a")))
+
+
+def _detect_encoding(data: bytes) -> str:
+    if b"\0" not in data and data.decode(errors="ignore").encode() == data:
+        return "utf-8"  # chardet takes a quarter of a second to load its models.
+    from chardet import detect_all
+
+    guesses = detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data),
+        compat_names=False,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        no_match_encoding=None,
+    )
+    best = guesses[0]
+    if best["encoding"] not in _CODE_PAGES:
+        return best["encoding"] if best["encoding"] in _UNICODE else "utf-8"
+    tied = (guess["encoding"] for guess in guesses if guess["confidence"] >= _TIE * best["confidence"])
+    readings = {data.decode(str(encoding), "replace") for encoding in tied}
+    return "cp1252" if readings == {data.decode("cp1252", "replace")} else "utf-8"
 
 
 def split_lines(text: str) -> list[str]:

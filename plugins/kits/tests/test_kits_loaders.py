@@ -67,7 +67,7 @@ PAGES = {
     "japanese": ('<meta content="text/html; charset=Shift_JIS">日本語'.encode("cp932"), "日本語"),
     "latin": ("<meta charset='iso-8859-1'>5 €".encode("cp1252"), "5 €"),
     "comment": ("<!-- <meta charset=koi8-r> --><meta charset=iso-8859-2>Łódź".encode("iso8859-2"), "Łódź"),
-    "not_utf8": ("<meta charset=utf-8>Café".encode("cp1252"), "Café"),
+    "not_utf8": ("<meta charset=utf-8><p>Café</p>".encode("cp1252"), "Café"),
     "now_utf8": ("<meta charset=iso-8859-1>Café".encode(), "Café"),
     "now_utf16": ("<meta charset=iso-8859-1>Café".encode("utf-16"), "Café"),
 }

@@ -40,7 +40,7 @@ def test_what_is_not_a_small_text_file_is_refused_with_the_cause(project, files)
         huge.truncate(11 * 2**20)
     os.mkfifo(project / "pipe")
     causes = {
-        "russian.txt": "not in UTF-8, UTF-16 or Windows-1252",
+        "russian.txt": "not clearly in UTF-8, UTF-16 or Windows-1252",
         "zeros.bin": "binary",
         "huge.txt": "larger than 10 MiB",
         "pipe": "no ordinary file",

@@ -142,7 +142,7 @@ def _cleaned_part(part: Any, model: Reader, request: ModelRequest, is_new_input:
     if as_text := file_as_text(attachment):
         return as_text
     if attachment.media_type.startswith("text/") and is_data_url(attachment.url):
-        problem = "it is not text in UTF-8, UTF-16 or Windows-1252"
+        problem = "it is not text in UTF-8 or UTF-16, nor clearly in Windows-1252"
         if is_new_input:
             raise UnsupportedError(f"Cannot read the attached file: {problem}. Save it as UTF-8.")
         return _left_out(problem)

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
-import math
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
-
-# With more code pages to choose from, short Western texts are taken for others.
-_SELF_EVIDENT = ["utf_8", "utf_32", "utf_16"]
-"""Bytes that are valid in one of these are in it. The last two need a BOM."""
-_GUESSED = ["cp1252"]
-_GUESSED_WITH_ZEROS = ["utf_16_le", "utf_16_be"]
-_MAX_CHAOS = 0.2
-"""charset-normalizer's usual limit for how garbled a text may look."""
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1258)), "cp932", "cp949", "gb18030"]
+"""Only Windows-1252 is read. The others are here so that they are not taken for it."""
+_TIE = 0.95
+"""A guess that has this much of the best one's confidence is as good."""
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """Return the text of a file, without its BOM.
 
-    A single line of UTF-16 in an Asian script needs its BOM. A code page that is close to Windows-1252, such
-    as the Turkish one, may be taken for it.
+    Windows-1252 is read unless another code page fits as well and gives another text. That can be so for a
+    file with only a few accents.
 
     Args:
         data: The file's bytes.
@@ -30,7 +21,8 @@ def decode(data: bytes, errors: str = "strict") -> str:
             are not Unicode count as bad, and are not read as Windows-1252.
 
     Raises:
-        UnicodeDecodeError: The bytes are binary or in another encoding, and `errors` is "strict".
+        UnicodeDecodeError: The bytes are binary, or their encoding is another or is ambiguous, and `errors`
+            is "strict".
     """
     encoding = detect_encoding(data)
     if errors != "strict" and encoding == "cp1252":
@@ -43,23 +35,22 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 
 def detect_encoding(data: bytes) -> str:
-    """Return the codec of a whole file's bytes. It is "utf-8" if none fits."""
-    from charset_normalizer import from_bytes
+    """Return the codec of a whole file's bytes. It is "utf-8" if no other is certain."""
+    if b"\0" not in data and data.decode(errors="ignore").encode() == data:
+        return "utf-8"  # chardet takes a quarter of a second to load its models.
+    from chardet import detect_all
 
-    encodings = _SELF_EVIDENT + (_GUESSED_WITH_ZEROS if b"\0" in data else _GUESSED)
-    matches = from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
-    fitting = [match for match in matches if _fits(match, len(data))]
-    # The library's own ranking puts Windows-1252 above valid UTF-8 that has many symbols, such as code.
-    best = min(fitting, key=lambda match: (match.encoding not in _SELF_EVIDENT, match.chaos), default=None)
-    return codecs.lookup(best.encoding).name if best else "utf-8"
-
-
-def _fits(match: CharsetMatch, size: int) -> bool:
-    """Whether a reading of `size` bytes is believable as text."""
-    text = str(match)
-    if "\0" in text:
-        return False
-    # Almost any bytes read as one line of Chinese in UTF-16, which takes more of them in UTF-8.
-    if match.encoding in _GUESSED_WITH_ZEROS and text.count("\n") < 2:
-        return len(text.encode("utf-8", "replace")) <= size and match.chaos < _MAX_CHAOS
-    return match.encoding in _SELF_EVIDENT or match.chaos < _MAX_CHAOS
+    guesses = detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data),
+        compat_names=False,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        no_match_encoding=None,
+    )
+    best = guesses[0]
+    if best["encoding"] not in _CODE_PAGES:
+        return best["encoding"] if best["encoding"] in _UNICODE else "utf-8"
+    tied = (guess["encoding"] for guess in guesses if guess["confidence"] >= _TIE * best["confidence"])
+    readings = {data.decode(str(encoding), "replace") for encoding in tied}
+    return "cp1252" if readings == {data.decode("cp1252", "replace")} else "utf-8"

@@ -21,7 +21,7 @@ def read_attachment(source: str, capabilities: Capabilities) -> Attachment:
         return found
     if found.media_type.startswith("text/") and found.data is not None:
         raise AgentCoreError(
-            f"Cannot attach {source}: it is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+            f"Cannot attach {source}: it is not UTF-8 or UTF-16, nor clearly Windows-1252. Save it as UTF-8."
         )
     if not (capabilities.images if found.is_image else capabilities.files):
         raise AgentCoreError(f"Cannot attach {source}: the model reads no {found.media_type}. Try another.")

@@ -45,7 +45,9 @@ def _text_of(given: str) -> str:
     except OSError as error:
         raise AgentCoreError(f"Cannot read the schema {given}: {error.strerror}. Check the path.") from None
     except UnicodeError:
-        raise AgentCoreError(f"The schema {given} is not text. Save it as UTF-8.") from None
+        raise AgentCoreError(
+            f"The schema {given} is not text in a known encoding. Save it as UTF-8."
+        ) from None
 
 
 def _from_json(text: str) -> dict[str, Any]:

@@ -39,4 +39,4 @@ def read_text(path: File) -> str:
     except OSError as error:
         raise GovernanceError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeError:
-        raise GovernanceError(f"Cannot read {path}, which is not text. Save it as UTF-8.") from None
+        raise GovernanceError(f"Cannot read {path}, whose encoding is unclear. Save it as UTF-8.") from None

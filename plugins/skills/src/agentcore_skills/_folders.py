@@ -69,7 +69,7 @@ def as_text(data: bytes) -> str:
     try:
         text = decode(data)
     except UnicodeError:
-        raise SkillError("The file is not text in UTF-8, UTF-16 or Windows-1252.") from None
+        raise SkillError("The file is not text in UTF-8 or UTF-16, nor clearly in Windows-1252.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -40,7 +40,7 @@ class TextFile:
         try:
             raw = decode(data)
         except UnicodeError:
-            raise ToolError(f"{path} is binary, or not in UTF-8, UTF-16 or Windows-1252.") from None
+            raise ToolError(f"{path} is binary, or not clearly in UTF-8, UTF-16 or Windows-1252.") from None
         mark = next(filter(data.startswith, _MARKS), b"")
         return cls(raw, mark, _MARKS.get(mark) or detect_encoding(data))
 
