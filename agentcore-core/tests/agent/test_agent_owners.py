@@ -79,6 +79,24 @@ def test_nobody_else_decides_continues_or_gets_the_reply(build, saver, send, pai
     assert saver.verify("t") == before and paid == []
 
 
+@pytest.mark.parametrize("reader", ["history", "pending", "unknown"])
+async def test_nobody_else_reads_a_thread(build, reader):
+    agent = build()
+    await agent.achat("Credit me", thread="t", user="bob")
+    read, aread = getattr(agent, reader), getattr(agent, f"a{reader}")
+
+    assert read("t", user="bob") == await aread("t", user="bob") == read("t")
+    assert not read("new", user="ada")
+    with pytest.raises(ThreadOwnerError):
+        read("t", user="ada")
+    with pytest.raises(ThreadOwnerError):
+        await aread("t", user="ada")
+    with pytest.raises(ThreadOwnerError):
+        getattr(build("mail"), reader)("t", user="bob")
+    with pytest.raises(TypeError, match="not empty"):
+        read("t", user="")
+
+
 def test_the_graph_of_another_agent_is_refused_too(build, saver, paid):
     [approval] = build().chat("Credit me", thread="t", user="bob").pending
     other, before = build("mail").graph, saver.verify("t")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, aclosing, closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, overload
 
 from agentcore._agent.config.context_functions import is_context_function
@@ -399,21 +400,29 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         account = InputAccount(self._graphs, user, {})
         return await account.check(AWAITING, self._definition.hooks, readable, turn)
 
-    def history(self, thread: str) -> list[Message]:
-        """Read the thread's whole conversation, including what a context window has dropped."""
-        return self._graphs.thread(thread).history()
+    def history(self, thread: str, *, user: str | None = None) -> list[Message]:
+        """Read the thread's whole conversation, including what a context window has dropped.
 
-    async def ahistory(self, thread: str) -> list[Message]:
+        Args:
+            thread: The conversation.
+            user: Who is asking. Without it, any thread is read.
+
+        Raises:
+            ThreadOwnerError: `user` is given, and the thread is another user's or another agent's.
+        """
+        return self._graphs.thread_of(user, thread).history()
+
+    async def ahistory(self, thread: str, *, user: str | None = None) -> list[Message]:
         """`history` for asyncio."""
-        return await off_loop(self._graphs.saver, self.history, thread)
+        return await off_loop(self._graphs.saver, partial(self.history, user=user), thread)
 
-    def pending(self, thread: str) -> tuple[Approval, ...]:
-        """Read the thread's calls that wait for approval."""
-        return self._graphs.thread(thread).pending
+    def pending(self, thread: str, *, user: str | None = None) -> tuple[Approval, ...]:
+        """Read the thread's calls that wait for approval. `user` is checked as in `history`."""
+        return self._graphs.thread_of(user, thread).pending
 
-    async def apending(self, thread: str) -> tuple[Approval, ...]:
+    async def apending(self, thread: str, *, user: str | None = None) -> tuple[Approval, ...]:
         """`pending` for asyncio."""
-        return await off_loop(self._graphs.saver, self.pending, thread)
+        return await off_loop(self._graphs.saver, partial(self.pending, user=user), thread)
 
     def list_pending(self, user: str | None = None) -> list[Approval]:
         """Read the calls that wait for approval on all of the agent's threads, or on those of one `user`.
@@ -521,13 +530,16 @@ class ChatAgent(Closing, LooselyGeneric, Generic[OutputT, ContextT]):
         """`check_decision` for asyncio."""
         await TurnHandler(self._graphs, decision, {"context": context}).check_decision(AWAITING)
 
-    def unknown(self, thread: str) -> tuple[ToolCall, ...]:
-        """Read the thread's calls that were cut off, and that nobody has reconciled yet."""
-        return tuple(self._graphs.thread(thread).unknown())
+    def unknown(self, thread: str, *, user: str | None = None) -> tuple[ToolCall, ...]:
+        """Read the thread's calls that were cut off, and that nobody has reconciled yet.
 
-    async def aunknown(self, thread: str) -> tuple[ToolCall, ...]:
+        `user` is checked as in `history`.
+        """
+        return tuple(self._graphs.thread_of(user, thread).unknown())
+
+    async def aunknown(self, thread: str, *, user: str | None = None) -> tuple[ToolCall, ...]:
         """`unknown` for asyncio."""
-        return await off_loop(self._graphs.saver, self.unknown, thread)
+        return await off_loop(self._graphs.saver, partial(self.unknown, user=user), thread)
 
     def reconcile(
         self, call: ToolCall, result: object, *, thread: str, done: bool | None = None, by: str | None = None

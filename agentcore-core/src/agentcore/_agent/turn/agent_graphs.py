@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from agentcore._agent.handoffs import AgentGroup
 from agentcore._agent.tool_step.approvals import Approval
+from agentcore._agent.turn.inputs import user_from
 from agentcore._agent.turn.pending import PENDING_LABEL
 from agentcore._agent.turn.stored_thread import Graph, StoredThread
 from agentcore._journal.log.labels import USER_LABEL
@@ -55,6 +56,13 @@ class AgentGraphs:
     def thread(self, name: str, head: Head | None = None) -> StoredThread:
         """Read the thread of that name."""
         return StoredThread(self.threaded, self.group, name, head)
+
+    def thread_of(self, user: str | None, name: str) -> StoredThread:
+        """Read a thread for a user, who must be one that may continue it. None may read any."""
+        thread = self.thread(name)
+        if user_from({"user": user}) is not None:
+            thread.enter_as(user)
+        return thread
 
     def pending(self, user: str | None) -> list[Approval]:
         """The approvals of all the agent's threads. It reads only those that the index singles out."""
