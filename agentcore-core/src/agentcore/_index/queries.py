@@ -25,6 +25,12 @@ _ADD_SPENDING = f"""INSERT INTO {_SPENDING} AS kept VALUES ({", ".join(f"${n}" f
     ON CONFLICT (day, model, thread) DO UPDATE
     SET {", ".join(f"{field} = kept.{field} + excluded.{field}" for field in CostTotal._fields)}"""
 _SUMS = ", ".join(f"sum({field})" for field in CostTotal._fields)
+# It steps from each name to the next, where DISTINCT would read every thread.
+_AGENTS = f"""WITH RECURSIVE found (name) AS (
+    SELECT (SELECT agent FROM {_THREADS} WHERE agent IS NOT NULL ORDER BY agent LIMIT 1)
+    UNION ALL SELECT (SELECT agent FROM {_THREADS} WHERE agent > found.name ORDER BY agent LIMIT 1)
+    FROM found WHERE found.name IS NOT NULL)
+    SELECT name FROM found WHERE name IS NOT NULL"""
 # A deleted thread's calls keep only a digest of their user, whose other threads may still have the name.
 _PERSON = f"""coalesce(person, (SELECT named.person FROM {_THREADS} named
     WHERE named.owner = spent.owner AND spent.owner != '' AND named.person IS NOT NULL LIMIT 1))"""
@@ -111,8 +117,7 @@ class IndexQueries:
         return list(map(_as_row, self._tables.fetch(query, *parameters)))
 
     def list_agents(self) -> list[str]:
-        query = f"SELECT DISTINCT agent FROM {_THREADS} WHERE agent IS NOT NULL ORDER BY agent"
-        return [_as_text(agent) for (agent,) in self._tables.fetch(query)]
+        return [_as_text(agent) for (agent,) in self._tables.fetch(_AGENTS)]
 
     def version(self) -> tuple[int, int]:
         """Changes with each update, and with each erasure."""
