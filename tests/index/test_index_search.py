@@ -1,6 +1,7 @@
 """What the index of threads finds, on each kind of checkpointer."""
 
 import threading
+import time
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -237,8 +238,7 @@ def test_much_is_indexed_in_the_background_and_once_by_two_indexes(saver, shop, 
     first.search()
     assert first.behind
     second.catch_up()
-    while first.behind:
-        threading.Event().wait(0.01)
+    first.catch_up()
     for index in (first, second):
         threads = [each.thread for each in index.search("track").threads]
         assert [(each.failed_calls, each.tokens) for each in threads] == [(4, 960)] * 3
@@ -279,3 +279,21 @@ def test_a_call_counts_as_failed_by_what_became_of_it(shop):
         "refused": 1,
     }
     assert "did not finish within 0.01 s" in failing["timeout"].last_failure
+
+
+def test_an_old_thread_that_is_imported_is_found_by_a_sweep(saver, shop, found, tmp_path, monkeypatch):
+    elsewhere = InMemorySaver()
+    shop(elsewhere).chat("Antique", thread="old")
+    elsewhere.export_thread("old", tmp_path / "old.jsonl")
+    for thread in "abc":
+        shop(saver).chat("Hello", thread=thread)
+    monkeypatch.setattr("agentcore._index.indexer._NEWEST", 2)
+    monkeypatch.setattr("agentcore._index.indexer._SWEEP_SECONDS", 0)
+    index = ThreadIndex(saver)
+    index.catch_up()
+    saver.import_thread(tmp_path / "old.jsonl")
+
+    deadline = time.monotonic() + 60
+    while found(index, "antique") != ["old"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

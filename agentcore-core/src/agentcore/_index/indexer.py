@@ -31,6 +31,8 @@ _PAUSE_SECONDS = 0.02
 """Between batches, so that callers and other processes get their turn."""
 _SWEEP_SECONDS = 30.0
 """How often old entries are compared. Few changes leave one old: an import does, and pruning."""
+_SWEEP_SHARE = 0.02
+"""In a large database, sweeps are so rare that they take at most this share of the time."""
 
 _log = logging.getLogger("agentcore")
 
@@ -47,7 +49,9 @@ class Indexer:
         """The threads that are behind, in the order in which they will be read, and whether each is long."""
         self._working = threading.Lock()
         """Held while the background is at work."""
-        self._next_sweep = 0.0
+        _, count = self.queries.version()
+        # In a small index, a caller's own look takes in every thread.
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS if count < _NEWEST else 0.0
 
     @property
     def behind(self) -> int:
@@ -60,8 +64,6 @@ class Indexer:
         if with_usage_logs:
             changed += self._find_stale([usage_logs.STATUS], _NEWEST)
         changed += self.tables.find_changed(_NEWEST)
-        if not self._next_sweep or (len(changed) > _NEWEST // 2 and not self._backlog):
-            self._sweep()  # So that a caller is told at once how much is missing.
         # Once there is much to do, a caller waits only for what the background does not know of yet.
         is_little = self.behind <= _BATCH_THREADS
         fresh = [
@@ -112,11 +114,13 @@ class Indexer:
             self._working.release()
 
     def _sweep(self) -> None:
+        began = time.monotonic()
         changed = self.tables.find_changed(None)
         changed += self._find_stale([*UNFINISHED, usage_logs.STATUS], _ALL)
         with self._lock:
             self._backlog.update(dict.fromkeys(changed, False))
-            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            ended = time.monotonic()
+            self._next_sweep = ended + max(_SWEEP_SECONDS, (ended - began) / _SWEEP_SHARE)
 
     def _find_stale(self, statuses: Sequence[str], limit: int) -> list[str]:
         """Of threads whose entries don't tell of new records, those that have some, or whose run has died."""

@@ -111,7 +111,8 @@ class IndexQueries:
             order.insert(0, "urgency")
         if below:
             conditions.append(f"({', '.join(order)}) < ({', '.join(map(bind, below[-len(order) :]))})")
-        conditions += [self._tables.having(phrase, bind) for phrase in wanted.phrases]
+        if wanted.phrases:
+            conditions.append(self._tables.having(wanted.phrases, bind))
         query = f"""SELECT number, summary FROM {_THREADS} WHERE {" AND ".join(conditions)}
             ORDER BY {" DESC, ".join(order)} DESC LIMIT {limit}"""
         return list(map(_as_row, self._tables.fetch(query, *parameters)))

@@ -74,8 +74,8 @@ class IndexTables(ABC):
         """Store a thread's passages. One replaces any other with its number."""
 
     @abstractmethod
-    def having(self, phrase: Phrase, bind: Callable[[object], str]) -> str:
-        """The condition that the thread `number` has the phrase. `bind` names a new parameter."""
+    def having(self, phrases: Sequence[Phrase], bind: Callable[[object], str]) -> str:
+        """The condition that the thread `number` has all of the phrases. `bind` names a new parameter."""
 
     @abstractmethod
     def find_passage(self, number: int, phrases: Sequence[Phrase], *, has_all: bool) -> Passage | None:

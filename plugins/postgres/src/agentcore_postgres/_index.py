@@ -135,8 +135,8 @@ class PostgresIndex(IndexTables):
         if rows:
             execute(_ADD_PASSAGES, number, *map(list, zip(*rows, strict=True)))
 
-    def having(self, phrase: Phrase, bind: Callable[[object], str]) -> str:
-        return _HAVING.format(bind(_as_query(phrase)))
+    def having(self, phrases: Sequence[Phrase], bind: Callable[[object], str]) -> str:
+        return " AND ".join(_HAVING.format(bind(_as_query(phrase))) for phrase in phrases)
 
     def find_passage(self, number: int, phrases: Sequence[Phrase], *, has_all: bool) -> Passage | None:
         wanted = (" & " if has_all else " | ").join(map(_as_query, phrases))

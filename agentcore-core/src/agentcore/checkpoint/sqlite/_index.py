@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -57,10 +57,14 @@ class _SqliteIndex(IndexTables):
                 words = " ".join(passage.words)
                 execute(statement, first + passage.number, words, passage.cursor, passage.role, passage.text)
 
-    def having(self, phrase: Phrase, bind: Callable[[object], str]) -> str:
-        query = bind(_as_query(phrase))
-        shards = map(shard_of, range(SHARDS))
-        matches = (f"SELECT rowid >> {PASSAGE_BITS} FROM {shard}({query})" for shard in shards)
+    def having(self, phrases: Sequence[Phrase], bind: Callable[[object], str]) -> str:
+        first, *others = [bind(_as_query(phrase)) for phrase in phrases]
+        thread = f"rowid >> {PASSAGE_BITS}"
+        matches = (
+            f"SELECT {thread} FROM {shard}({first}) WHERE 1"
+            + "".join(f" AND {thread} IN (SELECT {thread} FROM {shard}({other}))" for other in others)
+            for shard in map(shard_of, range(SHARDS))
+        )
         # With the plus, SQLite walks the threads from the newest, and does not sort all that match.
         return f"+number IN ({' UNION ALL '.join(matches)})"
 
@@ -108,8 +112,12 @@ class FileIndex(_SqliteIndex):
             return version_in(connection) == _index_format.VERSION
 
     def find_changed(self, newest: int | None) -> list[str]:
-        query = _CHANGED.format("agentcore_threads" if newest is None else _NEWEST.format(newest))
-        return [thread for (thread,) in self.fetch(query, inbox_of("*"))]
+        if newest is not None:
+            rows = self.fetch(_CHANGED.format(_NEWEST.format(newest)), inbox_of("*"))
+        else:  # This takes long, so it has a connection of its own, for which no search waits.
+            with closing(FileIndex(self._database)) as other:
+                rows = other.fetch(_CHANGED.format("agentcore_threads"), inbox_of("*"))
+        return [thread for (thread,) in rows]
 
     def hold_records(self, execute: Execute, thread: str, sequence: int, digest: bytes) -> bool:
         if not sequence:
