@@ -71,6 +71,7 @@ def test_each_role_reaches_only_its_procedures(shop):
     reads |= {"reviews", "receipt", "workload", "workloads", "pending"}
     decides = {"approve_capability", "revoke_capability", "reconcile", "approve_review", "reject_review"}
     asks = {"capabilities", "submit", "request_review", "find_review", "review", "receipt", "withdraw"}
+    asks.add("workload_id")
     wanted = {"auditor": reads, "reviewer": reads | decides, "requester": asks}
     wanted["worker"] = {"claim", "confirm", "finish"}
     samples = {

@@ -10,7 +10,8 @@ from agentcore._agent.tool_step.effects import effect_key
 from agentcore._contract.messages import Message, ToolCall
 
 if TYPE_CHECKING:
-    from agentcore.checkpoint.base import BaseCheckpointSaver, RecordedEffect, RecordedStep, StepTask
+    from agentcore.checkpoint.base import BaseCheckpointSaver, RecordedEffect
+    from agentcore.checkpoint.steps import RecordedStep, StepTask
 
 
 def cut_off_effects(saver: BaseCheckpointSaver, thread: str, call: ToolCall) -> list[RecordedEffect]:
