@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, get_args, get_origin, overload
 
-from agentcore._concurrency.event_loops import wait_for
+from agentcore._concurrency.event_loops import is_on_event_loop, wait_for
 from agentcore._concurrency.os_threads import submit_in_lane
 from agentcore._journal.log.entries import Outcome
 from agentcore._journal.values.keys import PREVIOUS_KEY, ROOT
@@ -187,7 +187,7 @@ class Task(Generic[P, T]):
             # The caller might never read the future, and must still pause if the outcome is unknown.
             attempt_scope_of(caller).require_known(effect.question)
         future: Any
-        if _is_on_event_loop():
+        if _can_await():
             future = sys.modules["asyncio"].ensure_future(effect.arun(lambda: self._graph.ainvoke(input)))
         else:
             future = submit_in_lane(
@@ -342,9 +342,7 @@ def _unless_cut_off(policy: RetryPolicy) -> RetryPolicy:
     return policy._replace(retry_on=is_worth_retrying)
 
 
-def _is_on_event_loop() -> bool:
+def _can_await() -> bool:
     """Whether the caller is async code of an async run, which can await an asyncio future."""
-    asyncio = sys.modules.get("asyncio")
-    if asyncio is None or asyncio._get_running_loop() is None:
-        return False
-    return running_task("A task").run.is_async  # A sync run may be blocking a loop, as in a notebook.
+    # A sync run may be blocking a loop, as in a notebook.
+    return is_on_event_loop() and running_task("A task").run.is_async

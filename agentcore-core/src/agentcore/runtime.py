@@ -13,7 +13,8 @@ from agentcore._journal.values.keys import PREVIOUS_KEY
 from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
-from agentcore._runtime.tasks.effects import Effect, idempotency_key
+from agentcore._runtime.tasks.effects import Effect
+from agentcore._runtime.tasks.ids import idempotency_key
 from agentcore._runtime.tasks.scope import attempt_scope_of, call_chain, running_task, show_progress
 from agentcore._runtime.tasks.staging import read_staged, stage_writes
 

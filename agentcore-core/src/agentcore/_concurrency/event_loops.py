@@ -25,6 +25,18 @@ _loop_thread: threading.Thread | None = None
 _loop_lock = threading.Lock()
 
 
+def is_on_event_loop() -> bool:
+    """Whether an event loop is running on this OS thread. asyncio is not imported for that."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether asyncio has cancelled the work, as its timeouts do. It is not imported for that."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
+
+
 def run_unsuspended(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends to its end, without an event loop."""
     try:
@@ -41,15 +53,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     runs on another OS thread, and that loop waits. Either way it has a new event loop, and a copy of the
     caller's context variables. Ctrl-C cancels it, and is raised once it has cleaned up.
     """
-    import asyncio
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        run = _run_on_new_loop  # Called below, so that its errors do not have this one as their context.
-    else:
-        run = _run_on_worker
-    return run(coroutine)
+    return _run_on_worker(coroutine) if is_on_event_loop() else _run_on_new_loop(coroutine)
 
 
 def _run_on_new_loop(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -18,12 +18,12 @@ from agentcore._agent.tool_step.effects import run_as_effect
 from agentcore._agent.tool_step.inner_agents import has_acted, is_agent, passes_errors_on
 from agentcore._agent.tool_step.once_per import Action
 from agentcore._agent.tool_step.partial_results import is_half_done, with_yielded
+from agentcore._concurrency.event_loops import is_cancellation
 from agentcore._contract.errors import OutcomeUnknownError, ToolArgumentsError, ToolError
 from agentcore._contract.frozen import thaw
 from agentcore._contract.messages import Message, ToolCall
 from agentcore._contract.tools import Tool
 from agentcore._kernel import current_task
-from agentcore._runtime.tasks.effects import is_cancellation
 from agentcore.errors import GraphBubbleUp, ResumeError, is_outcome_unknown
 
 RequestT = TypeVar("RequestT")

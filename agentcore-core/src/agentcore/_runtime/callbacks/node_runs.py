@@ -158,7 +158,8 @@ def _traced(call: Callee, router: Router | None = None) -> Callee:
             if router:
                 own_run, config = await node_runs.enter_router(task, router, input)
             else:
-                own_run, config = None, await node_runs.enter_node(task, input)
+                own_run = None
+                config = await node_runs.enter_node(task, input)
             values = [value if made else config for made, value in zip(call.providers, provided, strict=True)]
             positional = values[: len(values) - len(keywords)]
             named = dict(zip(keywords, values[len(positional) :], strict=True))

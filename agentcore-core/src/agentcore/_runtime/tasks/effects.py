@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
+from agentcore._concurrency.event_loops import is_cancellation, is_on_event_loop
 from agentcore._contract.observing import current_span
 from agentcore._journal.log import entries
 from agentcore._journal.log.entries import ActionTry, EffectEntry
@@ -25,7 +26,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.chain_retries import admit_effect, retries_around
 from agentcore._runtime.observing import EffectWatcher, invocation_id
 from agentcore._runtime.run_keys import saved_controls, saved_writes
-from agentcore._runtime.tasks.ids import derive_id, fingerprint
+from agentcore._runtime.tasks.ids import derive_id, fingerprint, idempotency_key
 from agentcore._runtime.tasks.refusals import still_asks
 from agentcore._runtime.tasks.scope import (
     ask_changed_question,
@@ -58,22 +59,6 @@ if TYPE_CHECKING:
     from agentcore._concurrency.promises import Promise
 
 T = TypeVar("T")
-
-
-def idempotency_key(task: Task) -> str:
-    """A key that is the same for each try of a task or an effect, and differs from any other's."""
-    return derive_id(task.run.place.thread_id, task.run.ledger.salt.hex(), task.activation)
-
-
-def is_cancellation(error: BaseException) -> bool:
-    """Whether asyncio has cancelled the work, as its timeouts do. It is not imported for that."""
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and isinstance(error, asyncio.CancelledError)
-
-
-def _is_on_event_loop() -> bool:
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and asyncio._get_running_loop() is not None
 
 
 class _Ids(NamedTuple):
@@ -169,7 +154,7 @@ class Effect:
             return self._recalled()  # type: ignore[no-any-return]
         if (switch := self._stop_switch) is None:
             return self._perform(function)
-        if not switch.admit(can_wait=not _is_on_event_loop()):
+        if not switch.admit(can_wait=not is_on_event_loop()):
             switch.stopped.wait()
             raise RunCancelled
         with switch.holding():
@@ -214,7 +199,7 @@ class Effect:
             return self._recalled()  # type: ignore[no-any-return]
         if (switch := self._stop_switch) is None:
             return await self._aperform(function, arguments, awaits_log=awaits_log)
-        if not switch.admit(can_wait=awaits_log or not _is_on_event_loop()):
+        if not switch.admit(can_wait=awaits_log or not is_on_event_loop()):
             if awaits_log:
                 await switch.stopped
             else:
@@ -340,7 +325,7 @@ class Effect:
 
     def _flush(self) -> None:
         """Block until the storage has the effect's records. The event loop does so only for an unsafe one."""
-        if (written := self._in_flight()) and not (self._is_safe and _is_on_event_loop()):
+        if (written := self._in_flight()) and not (self._is_safe and is_on_event_loop()):
             written.result()
 
     @contextmanager

@@ -11,11 +11,16 @@ from functools import lru_cache
 from typing import Any, Final
 
 from agentcore._journal.log.ids import derive_id as derive_id
-from agentcore._kernel import current_task
+from agentcore._kernel import Task, current_task
 from agentcore.errors import JournalError, UnstorableValueError
 
 BLANK: Final = "b1a9c0d3e5f74268"
 """Stands for the thread's own suffix. Stored digests were made with it, so it must never change."""
+
+
+def idempotency_key(task: Task) -> str:
+    """A key that is the same for each try of a task or an effect, and differs from any other's."""
+    return derive_id(task.run.place.thread_id, task.run.ledger.salt.hex(), task.activation)
 
 
 def looks_derived(id: object) -> bool:

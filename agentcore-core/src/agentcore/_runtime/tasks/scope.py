@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from contextvars import ContextVar
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from agentcore._concurrency.event_loops import is_on_event_loop
 from agentcore._concurrency.once import set_once
 from agentcore._kernel import Task, current_task
 from agentcore._types.controls import Interrupt
@@ -267,8 +267,7 @@ def show_progress(task: Task, *, heartbeat: bool = False) -> None:
 
 def is_side_coroutine(task: Task) -> bool:
     """Whether this is an asyncio task that the node has started, whose turn may come at any time."""
-    asyncio = sys.modules.get("asyncio")
-    if not (task.run.is_async and asyncio and asyncio._get_running_loop()) or scope_of(task).owner:
+    if not (task.run.is_async and is_on_event_loop()) or scope_of(task).owner:
         return False
     return not is_own_coroutine(task)
 

@@ -9,7 +9,7 @@ from agentcore._kernel import Task, current_task
 from agentcore._runtime.settings import thread_id_of
 from agentcore._runtime.streams.stream import emit
 from agentcore._runtime.tasks.delegation import delegate
-from agentcore._runtime.tasks.effects import idempotency_key
+from agentcore._runtime.tasks.ids import idempotency_key
 from agentcore._runtime.tasks.scope import call_chain, is_wanted, scope_of
 from agentcore._runtime.tasks.whole_results import read_whole
 
