@@ -127,10 +127,9 @@ class Execution:
         can_be_steered: Callable[[Any], bool],
     ) -> Result:
         """Run the graph to its end or its pause. `can_be_steered` judges a state between two steps."""
-        first = await off_loop(self._saver, self._last_stored_step) if self.has_begun else 0
-        modes: Any = [*options.get("stream_mode", ()), "updates", STEPS]  # type: ignore[misc]
-        options = {**options, "stream_mode": modes, "_stop_switch": self.switch}
-        config = merge(config, {"metadata": {RUN_LABEL: self.run.id}})
+        first = await self._step_to_follow_from()
+        config = self._labelled(config)
+        options = self._followed(options, "updates", STEPS)
         has_namespaces = options.get("subgraphs", False)
         driver = await GraphCall(self._graph, input, config, options, is_invoke=False).aopen()
         self.has_opened = True
@@ -201,6 +200,19 @@ class Execution:
         # No step starts before its stream is asked for more, so leaving here cuts nothing off.
         if self.is_steered and checkpoint["next"] and step.updates and can_be_steered(values):
             raise Steered
+
+    def _labelled(self, config: Config) -> Config:
+        """The config with the run's id, by which its checkpoints are found again."""
+        return merge(config, {"configurable": {}, "metadata": {RUN_LABEL: self.run.id}})
+
+    def _followed(self, options: RunOptions, *own_modes: str) -> RunOptions:
+        """The options with the switch that stops this try, and the stream modes that it reads itself."""
+        modes: Any = [*options.get("stream_mode", ()), *own_modes]  # type: ignore[misc]
+        return {**options, "stream_mode": modes, "_stop_switch": self.switch}
+
+    async def _step_to_follow_from(self) -> int:
+        """The ordinal of the last step that earlier tries have stored, or 0."""
+        return await off_loop(self._saver, self._last_stored_step) if self.has_begun else 0
 
     def _last_stored_step(self) -> int:
         steps = (saved for saved in self.stored.checkpoints() if saved.header.source != "input")

@@ -15,9 +15,8 @@ from agentcore._journal.log.history import CheckpointReader
 from agentcore._journal.log.queues import off_loop
 from agentcore._journal.log.records import DISPATCHED
 from agentcore._runs.events.feed import NumberedStep
-from agentcore._runs.events.stored import RUN_LABEL
 from agentcore._runs.targets.execution import Execution, Listener, Result, Steered
-from agentcore._runtime.settings import Config, merge, without_address
+from agentcore._runtime.settings import Config, without_address
 from agentcore._runtime.streams.stream import STEPS
 from agentcore._workers.halting import Halt, JobHaltedError
 from agentcore._workers.rejoining import RejoinedJob
@@ -67,10 +66,9 @@ class WorkerExecution(Execution):
         listen: Listener,
         can_be_steered: Callable[[Any], bool],
     ) -> Result:
-        first = await off_loop(self._saver, self._last_stored_step) if self.has_begun else 0
-        modes: Any = [*options.get("stream_mode", ()), STEPS]  # type: ignore[misc]
-        options = {**options, "stream_mode": modes, "_stop_switch": self.switch}
-        config = merge(config, {"configurable": {}, "metadata": {RUN_LABEL: self.run.id}})
+        first = await self._step_to_follow_from()
+        config = self._labelled(config)
+        options = self._followed(options, STEPS)
         driver = await self._submit(input, config, options)
         self.feed.begin(first)
         while not await self._follow(driver.afollow(), listen):
