@@ -51,10 +51,11 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
 
     first.get_by_text("Change arguments").click()
     first.locator("[name=args]").fill("{}")
+    place = first.evaluate("form => form.offsetTop")
     first.get_by_role("button", name="Approve").press("Enter")
     expect(first.get_by_role("status")).to_have_text("Approved refund.")
     expect(first.get_by_role("button", name="Approve")).to_be_disabled()
-    expect(cards).to_contain_text(['"order": 17', '"order": 81'])
+    assert first.evaluate("form => form.offsetTop") == place
     second.get_by_text("Change arguments").click()
     second.locator("[name=args]").fill('{"order": "many"}')
     press(second, "Approve")

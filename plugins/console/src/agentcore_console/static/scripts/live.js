@@ -22,19 +22,26 @@ export function showLocalTimes(root) {
   }
 }
 
-/** The element of `fresh` that stands for the nearest of a form's siblings on one side, if any has an id. */
-function neighbourIn(fresh, form, side) {
+/** The element of `fresh` that stands where a form's neighbour on one side does, if an id tells. */
+function neighbourIn(fresh, form, side, back) {
+  let unnamed = 0;
   for (let sibling = form[side]; sibling; sibling = sibling[side]) {
-    const twin = fresh.ownerDocument.getElementById(sibling.getAttribute("id"));
-    if (twin) return twin;
+    if (!sibling.hasAttribute("id")) {
+      unnamed += 1;
+      continue;
+    }
+    let twin = fresh.ownerDocument.getElementById(sibling.getAttribute("id"));
+    if (!twin) continue;
+    for (; unnamed && twin[back]?.matches(":not([id])"); unnamed -= 1) twin = twin[back];
+    return twin;
   }
 }
 
 /** Give a form that stays its place in the newer page. The merge would otherwise push it past its siblings. */
 function holdPlace(fresh, form) {
-  const earlier = neighbourIn(fresh, form, "previousElementSibling");
+  const earlier = neighbourIn(fresh, form, "previousElementSibling", "nextElementSibling");
   if (earlier) earlier.after(form.cloneNode(true));
-  else neighbourIn(fresh, form, "nextElementSibling")?.before(form.cloneNode(true));
+  else neighbourIn(fresh, form, "nextElementSibling", "previousElementSibling")?.before(form.cloneNode(true));
 }
 
 /** Make the page like `fresh`, except for what a person has opened, typed or is looking at. */
