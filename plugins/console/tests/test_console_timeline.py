@@ -11,6 +11,7 @@ import pytest
 from agentcore import ChatAgent, ContextWindow, ToolCall, tool
 from agentcore.graph import END, START, StateGraph
 from agentcore.testing import MockModel
+from agentcore.thread_index import ThreadIndex
 from agentcore.types import Command, Send, interrupt
 
 FORMAT_1 = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/journal-v1.db"
@@ -218,6 +219,31 @@ def test_a_thread_of_format_1_shows_what_it_has_recorded(shop, console, tmp_path
 
     assert "1 greet → checkout, pack" in page and "inside checkout" in page and "paid 5" in page
     assert "pack Where it led is not recorded." in page and "Some edges are not recorded" in page
+
+
+def test_a_page_of_a_long_chat_without_a_window_does_not_rebuild_its_state(shop, console, monkeypatch):
+    class Counting(type(shop.saver)):
+        count = 0
+
+        def scan_records(self, *place):
+            for record in super().scan_records(*place):
+                self.count += 1
+                yield record
+
+    agent = ChatAgent(MockModel(lambda request: "Yes. " * 100), checkpointer=shop.saver)
+    for turn in range(100):
+        agent.chat(f"Question {turn}", thread="t")
+    ThreadIndex(shop.saver).catch_up()
+
+    with Counting(shop.path) as cold:
+        monkeypatch.setattr(shop, "saver", cold)
+        visitor = console()
+        cold.count = 0
+        assert "Question 99" in visitor.read("/timeline", id="t")
+        assert cold.count < 150
+        shop.agent.chat("wire 5", thread="t")  # The index has not seen this.
+        assert "Unknown outcome" in visitor.read("/timeline", id="t")
+        visitor.close_console()
 
 
 def test_a_page_checks_only_its_own_records_and_the_button_checks_all(shop, console):

@@ -147,6 +147,12 @@ class ThreadIndex:
         )
         return ThreadPage(threads=tuple(found), older=older)
 
+    def get(self, thread_id: str) -> IndexedThread | None:
+        """A thread's summary, or None unless that is up to date. It indexes nothing."""
+        row = self._open().queries.get([thread_id]).get(thread_id)
+        last = self._saver.last_record(thread_id)
+        return row.thread if row and last and last.digest.hex() == row.thread.digest else None
+
     def list_agents(self) -> list[str]:
         """The names of the agents that have threads, as far as those are indexed."""
         return self._open().queries.list_agents()

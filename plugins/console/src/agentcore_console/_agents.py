@@ -10,6 +10,7 @@ from agentcore import AgentCoreError, Message, SettingError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.runs import Backlog, Run
+from agentcore.thread_index import ThreadIndex
 from agentcore_console._cut_off import CutOffEffects
 from agentcore_console._operator import ORIGIN, Operator, graph_of
 
@@ -25,6 +26,7 @@ class Agents:
         """Without a `saver`, the threads are those that the agents share."""
         self.saver = saver or _shared_saver(given)
         self.backlog = Backlog(self.saver)
+        self.index = ThreadIndex(self.saver)
         self.cut_off = CutOffEffects(self.saver)
         self.operators = [Operator(each, self.saver, context) for each in given]
         self.chatting = [each for each in self.operators if each.can_chat]

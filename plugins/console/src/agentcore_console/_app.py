@@ -11,7 +11,6 @@ from starlette.staticfiles import StaticFiles
 
 from agentcore import Registry, SettingError, asgi, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
-from agentcore.thread_index import ThreadIndex
 from agentcore_console._agents import Agents
 from agentcore_console._lifetime import Lifetime
 from agentcore_console._pages import (
@@ -69,10 +68,9 @@ def create_app(
     saver = registry.checkpointers.build(checkpointer) if isinstance(checkpointer, str) else checkpointer
     given = agent if isinstance(agent, list | tuple) else [] if agent is None else [agent]
     agents = Agents(given, saver, context)
-    index = ThreadIndex(agents.saver)
     site = Site(token)
-    threads.add_to(site, index)
-    inbox.add_to(site, agents, index)
+    threads.add_to(site, agents.index)
+    inbox.add_to(site, agents, agents.index)
     work.add_to(site, agents)
     transcript.add_to(site, agents)
     model_call.add_to(site, agents)
@@ -80,7 +78,7 @@ def create_app(
     attachments.add_to(site, agents.saver)
     exports.add_to(site, agents.saver, registry)
     timeline.add_to(site, agents)
-    cost.add_to(site, index)
+    cost.add_to(site, agents.index)
     decisions.add_to(site, agents)
     plugins.PluginPages(registry, pages).add_to(site)
     static = Mount("/static", StaticFiles(packages=[("agentcore_console", "static")]))

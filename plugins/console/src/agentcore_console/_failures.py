@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentcore import AgentCoreError, Message
+from agentcore import AgentCoreError
 from agentcore.chat_state import request_id_of
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.runs import Run
 from agentcore_console._agents import Agents
 from agentcore_console._operator import ORIGIN
+from agentcore_console._web.values import conversation_in
 from agentcore_console._web.views import is_ours
 
 WITHHELD = (
@@ -31,9 +31,7 @@ class FailedRun(NamedTuple):
     """The person's message, if it never reached the thread."""
 
 
-def failures_on(
-    agents: Agents, thread: str, info: ThreadInfo | None, messages: Sequence[Message]
-) -> list[FailedRun]:
+def failures_on(agents: Agents, thread: str, info: ThreadInfo | None) -> list[FailedRun]:
     """List the failures since anyone last started a run on the thread, or wrote it, oldest first."""
     runs = agents.backlog.runs(thread)
     ends = [run.ended_at for run in runs if run.ended_at]
@@ -43,7 +41,7 @@ def failures_on(
     # The timer of an approval is made as a run ends, and no person has started it.
     last_start = max((run.created_at for run in runs if run.due_at == run.created_at), default=0)
     failed = (run for run in reversed(runs) if run.error and (run.ended_at or 0) >= last_start)
-    return [FailedRun(run, _problem_of(agents, run), _unsent(agents, run, messages)) for run in failed]
+    return [FailedRun(run, _problem_of(agents, run), _unsent(agents, run)) for run in failed]
 
 
 def _problem_of(agents: Agents, run: Run) -> str:
@@ -60,8 +58,10 @@ def _problem_of(agents: Agents, run: Run) -> str:
     return f"{problem} {WITHHELD}" if is_withheld else problem
 
 
-def _unsent(agents: Agents, run: Run, messages: Sequence[Message]) -> str:
+def _unsent(agents: Agents, run: Run) -> str:
     sent = agents.message_of(run)
-    if sent is None or request_id_of(sent) in map(request_id_of, messages):
+    if sent is None:
         return ""
-    return sent.text
+    has_begun = agents.saver.last_record(run.thread) is not None
+    messages = conversation_in(agents.saver.read_thread(run.thread).values) if has_begun else []
+    return "" if request_id_of(sent) in map(request_id_of, messages) else sent.text

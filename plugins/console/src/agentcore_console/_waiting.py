@@ -50,6 +50,7 @@ class Standing:
     queued: Sequence[QueuedRun] = ()
     failures: Sequence[FailedRun] = ()
     overview: ThreadOverview | None = None
+    """None for a new chat, and for a finished thread in which nothing waits."""
     approvals: Sequence[Approval] = ()
     questions: Sequence[Interrupt] = ()
     effects: Sequence[UnknownEffect] = ()
@@ -60,6 +61,12 @@ class Standing:
     """By the same ids, the effects that were cut off in each of those calls."""
     calls: Mapping[str, ToolCall] = field(default_factory=dict)
     """If there are `effects`: the model's calls and those of its scripts, by the key of their effects."""
+
+    @property
+    def status(self) -> str | None:
+        """The thread's, or None for a new chat."""
+        known = self.overview or self.info
+        return known.status if known else None
 
     @property
     def running(self) -> Run | None:
@@ -100,7 +107,7 @@ class Standing:
 def standing_of(agents: Agents, thread: str) -> Standing:
     """Read where a thread stands, which may be a new chat. Raises JournalError if it is damaged.
 
-    It reads the thread's latest state and its open runs, and none of its history.
+    It reads the thread's open runs and at most its latest state, and none of its history.
     """
     saver = agents.saver
     # The runs come first. A decision leaves them only after the thread has it, so one of the two shows it.
@@ -111,7 +118,8 @@ def standing_of(agents: Agents, thread: str) -> Standing:
     if len(choices) == 1:
         [operator] = choices
     inputs = {run.id: agents.backlog.input_of(run) for run in work.runs}
-    overview = saver.read_thread(thread) if info and saver.last_record(thread) else None
+    has_state = info is not None and saver.last_record(thread) is not None
+    overview = saver.read_thread(thread) if info and has_state and not _is_settled(agents, info) else None
     messages = conversation_in(overview.values) if overview else []
     standing = Standing(
         thread=thread,
@@ -120,10 +128,20 @@ def standing_of(agents: Agents, thread: str) -> Standing:
         choices=choices,
         work=work,
         queued=[QueuedRun(run, _label_of(run, inputs[run.id])) for run in work.runs if _is_queued(run)],
-        failures=failures_on(agents, thread, info, messages) if work.version else (),
+        failures=failures_on(agents, thread, info) if work.version else (),
         overview=overview,
     )
     return _with_cards(standing, agents, messages, _answered_by(inputs.values()))
+
+
+def _is_settled(agents: Agents, info: ThreadInfo) -> bool:
+    """Whether the index shows that nothing waits in a thread. That spares rebuilding a long state."""
+    if info.status != "finished" or info.metadata.get(PENDING_LABEL):
+        return False
+    indexed = agents.index.get(info.id)
+    if indexed is None or indexed.info != info:
+        return False
+    return not (indexed.needs_decision or indexed.is_damaged or indexed.is_partial)
 
 
 def _with_cards(standing: Standing, agents: Agents, messages: list[Message], answered: set[str]) -> Standing:

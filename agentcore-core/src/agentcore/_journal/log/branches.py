@@ -45,6 +45,7 @@ class SeekingReader(CheckpointReader):
         return kept.copy() if kept else super().known_image(saved)
 
     def keep_image(self, saved: StoredCheckpoint, image: Image, *, made_from: StoredCheckpoint) -> None:
+        super().keep_image(saved, image, made_from=made_from)
         self._images[saved.ordinal] = image.copy()
         if len(self._images) > _KEPT_IMAGES:
             self._images.popitem(last=False)

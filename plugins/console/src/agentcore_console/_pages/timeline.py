@@ -63,7 +63,7 @@ def _read(agents: Agents, thread: str, visit: Visit) -> dict[str, Any]:
     return {
         "thread": thread,
         "waiting": waiting,
-        "status": waiting.overview and waiting.overview.status,
+        "status": waiting.status,
         "page": page,
         "branch": None if page.branch == page.branches[-1] else page.branch,
         "rows": rows,
