@@ -1,9 +1,12 @@
 """Times the console's pages over many threads, or over one long chat.
 
-usage: console.py [DATABASE] [THREADS]
+usage: console.py [DATABASE] [THREADS | long]
 
 DATABASE is the spec of a checkpointer, by default a temporary SQLite file. An empty one is first filled with
 short chats of 1,000 users over 90 days. Each figure is the median of five requests.
+
+With "long", it is filled with one chat of 5,000 turns instead. Each request then goes to a new console on a
+new connection, which has nothing of the thread in memory.
 """
 
 from __future__ import annotations
@@ -20,7 +23,17 @@ from unittest import mock
 
 from starlette.testclient import TestClient
 
-from agentcore import Budget, ChatAgent, ModelRequest, Prices, ToolCall, ToolError, default_registry, tool
+from agentcore import (
+    Budget,
+    ChatAgent,
+    ContextWindow,
+    ModelRequest,
+    Prices,
+    ToolCall,
+    ToolError,
+    default_registry,
+    tool,
+)
 from agentcore.checkpoint.base import USER_LABEL, BaseCheckpointSaver, Commit
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.testing import MockModel
@@ -44,6 +57,15 @@ PAGES = {
     "The inbox": "/inbox",
     "The work": "/work",
     "The cost of 90 days": "/cost?days=90",
+}
+TURNS = 5000
+LONG_PAGES = {
+    "The latest steps": "/timeline?id=long",
+    "The first steps": "/timeline?id=long&after=0",
+    "Steps in the middle": "/timeline?id=long&at=12000",
+    "The state at the end": "/state?id=long",
+    "The transcript": "/thread?id=long",
+    "The transcript's start": "/thread?id=long&after=0",
 }
 
 
@@ -104,6 +126,13 @@ def fill(saver: BaseCheckpointSaver, threads: int) -> None:
         saver.unlock_all(names)
 
 
+def fill_long(saver: BaseCheckpointSaver) -> None:
+    """One chat whose every turn has a tool call, and whose context window drops old turns."""
+    agent = ChatAgent(MockModel(reply), tools=[look_up], window=ContextWindow(4000), checkpointer=saver)
+    for turn in range(TURNS):
+        agent.chat(f"Where is the order {2 * turn + 1}?", thread="long")
+
+
 def report(name: str, work: Callable[[], object], times: int = 5) -> None:
     """Print how long the work takes, and how much of that is this process's own CPU time."""
     walls = []
@@ -136,15 +165,28 @@ def time_pages(saver: BaseCheckpointSaver) -> None:
         report(f"The check for news, on {address}", partial(client.get, address, headers=headers))
 
 
+def visit_cold(database: str, address: str) -> None:
+    with default_registry.checkpointers.build(database) as saver:
+        client = TestClient(create_app(checkpointer=saver, token="benchmark"), base_url="http://127.0.0.1")
+        client.post("/sign-in", data={"token": "benchmark", "name": "ada"}, follow_redirects=False)
+        client.get(address).raise_for_status()
+
+
 def main(database: str = "", threads: str = "100000") -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        default_registry.checkpointers.build(database or f"sqlite:{folder}/threads.db") as saver,
-    ):
-        if next(saver.list_threads(), None) is None:
-            fill(saver, int(threads))
-        report("Bringing the index up to date", ThreadIndex(saver).catch_up, 1)
-        time_pages(saver)
+    with tempfile.TemporaryDirectory() as folder:
+        database = database or f"sqlite:{folder}/threads.db"
+        with default_registry.checkpointers.build(database) as saver:
+            is_empty = next(saver.list_threads(), None) is None
+            if threads == "long":
+                if is_empty:
+                    fill_long(saver)
+                for name, address in LONG_PAGES.items():
+                    report(name, partial(visit_cold, database, address))
+                return
+            if is_empty:
+                fill(saver, int(threads))
+            report("Bringing the index up to date", ThreadIndex(saver).catch_up, 1)
+            time_pages(saver)
 
 
 if __name__ == "__main__":
