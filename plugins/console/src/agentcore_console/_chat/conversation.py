@@ -33,7 +33,9 @@ class Conversation:
     @classmethod
     def read(cls, steps: Sequence[RecordedStep], calls: CallReader) -> Conversation:
         """Read steps of the root. Their calls are read as for the timeline, so the two pages agree."""
-        rows = {row.step: row for row in _with_inner_rows(read_rows(steps, calls))}
+        # A pruned step has no record of a call, and its row would decode the whole conversation again.
+        recorded = [step for step in steps if not step.is_pruned]
+        rows = {row.step: row for row in _with_inner_rows(read_rows(recorded, calls))}
         return cls()._with_steps(steps, rows)
 
     @property
