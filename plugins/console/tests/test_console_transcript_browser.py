@@ -27,7 +27,7 @@ def png(width, height):
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (header, pixels, b"IEND")))
 
 
-def test_reading_a_chat_and_trying_it_again(shop, browse, broken_words, picture):
+def test_reading_a_chat_and_trying_it_again(shop, browse, picture):
     def reply(request):
         last = request.messages[-1]
         if last.role == "user" and "17" in last.text:
@@ -66,7 +66,8 @@ def test_reading_a_chat_and_trying_it_again(shop, browse, broken_words, picture)
     assert saved.value.suggested_filename == "receipt.pdf"
     page.locator(".tool-call > summary").first.press("Enter")
     expect(page.locator(".inner .tool-call .name")).to_have_text("look_up")
-    assert broken_words(page) == []
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
     picture(page, "transcript")
 
     answer = page.locator("article", has_text="Your order")
