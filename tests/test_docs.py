@@ -85,7 +85,7 @@ def test_the_manual_builds_strictly_with_every_public_name_and_nothing_from_else
         page.relative_to(tmp_path).as_posix(): page.read_text("utf-8") for page in tmp_path.rglob("*.html")
     }
 
-    assert 'href="packages/openai.html"' in site["index.html"]
+    assert 'href="../packages/openai.html"' in site["start/models.html"]
     assert "The first release" in site["changelog.html"]
     assert "Clerk" in site["reference/cpp.html"]
     assert (
