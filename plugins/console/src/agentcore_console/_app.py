@@ -11,8 +11,6 @@ from starlette.staticfiles import StaticFiles
 
 from agentcore import Registry, SettingError, asgi, default_registry
 from agentcore.checkpoint.base import BaseCheckpointSaver
-from agentcore_console._agents import Agents
-from agentcore_console._lifetime import Lifetime
 from agentcore_console._pages import (
     attachments,
     cost,
@@ -27,6 +25,8 @@ from agentcore_console._pages import (
     try_again,
     work,
 )
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.lifetime import Lifetime
 from agentcore_console._web.site import Site
 
 if TYPE_CHECKING:

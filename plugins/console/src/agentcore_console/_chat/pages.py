@@ -10,8 +10,8 @@ from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.steps import RecordedStep, StepPage
 from agentcore_console._chat.conversation import Conversation
 from agentcore_console._chat.entries import Entry
-from agentcore_console._places import place_in, steps_at
 from agentcore_console._timeline.calls import CallReader
+from agentcore_console._timeline.places import place_in, steps_at
 from agentcore_console._web.values import conversation_in
 from agentcore_console._web.views import Visit
 

@@ -11,8 +11,8 @@ from agentcore.chat_state import is_notice, read_notice
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore_console._chat.conversation import Conversation
 from agentcore_console._chat.entries import Entry, MessagePlace
-from agentcore_console._places import steps_at
 from agentcore_console._timeline.calls import CallReader
+from agentcore_console._timeline.places import steps_at
 from agentcore_console._web.values import conversation_in
 from agentcore_console._web.views import Visit
 

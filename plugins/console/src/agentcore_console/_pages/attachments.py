@@ -10,7 +10,7 @@ from starlette.responses import Response
 from agentcore import AgentCoreError
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore_console._chat.step_facts import with_inner_agents
-from agentcore_console._places import step_at
+from agentcore_console._timeline.places import step_at
 from agentcore_console._web.attachments import ShownAttachment, attachments_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit, problem_page

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from agentcore import AgentCoreError
 from agentcore.thread_index import CostTotal, ThreadIndex
-from agentcore_console._chart import draw_chart
+from agentcore_console._web.chart import draw_chart
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 

@@ -12,11 +12,11 @@ from agentcore import AgentCoreError, Message
 from agentcore.chat_state import request_message_id
 from agentcore.errors import ResumeError
 from agentcore.runs import Run
-from agentcore_console._agents import Agents
-from agentcore_console._answers import fields_of, read_answer, read_value
-from agentcore_console._failures import WITHHELD, FailedRun
-from agentcore_console._operator import Operator
-from agentcore_console._waiting import Standing, standing_of
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.failures import WITHHELD, FailedRun
+from agentcore_console._running.operator import Operator
+from agentcore_console._running.standing import Standing, standing_of
+from agentcore_console._web.answers import fields_of, read_answer, read_value
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Visit
 

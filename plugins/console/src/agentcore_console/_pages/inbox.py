@@ -8,9 +8,9 @@ from functools import partial
 
 from agentcore.errors import JournalError
 from agentcore.thread_index import ThreadIndex
-from agentcore_console._agents import Agents
-from agentcore_console._listing import list_threads
-from agentcore_console._waiting import Standing, standing_of
+from agentcore_console._pages.listing import list_threads
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.standing import Standing, standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 

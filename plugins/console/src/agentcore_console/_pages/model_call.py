@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from agentcore.chat_state import rebuild_request
-from agentcore_console._agents import Agents
 from agentcore_console._chat.step_facts import with_inner_agents
-from agentcore_console._places import step_at
+from agentcore_console._running.agents import Agents
+from agentcore_console._timeline.places import step_at
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit, problem_page
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from agentcore.thread_index import ThreadIndex
-from agentcore_console._listing import list_threads
+from agentcore_console._pages.listing import list_threads
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 

@@ -10,13 +10,13 @@ from agentcore import AgentCoreError, Usage
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.steps import RecordedStep
 from agentcore.errors import JournalError
-from agentcore_console._agents import Agents
-from agentcore_console._places import steps_at
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.standing import standing_of
 from agentcore_console._timeline.calls import CallReader
 from agentcore_console._timeline.changes import is_bookkeeping
 from agentcore_console._timeline.path import draw_path, routes_taken
+from agentcore_console._timeline.places import steps_at
 from agentcore_console._timeline.rows import failures_in, read_rows, statuses_in
-from agentcore_console._waiting import standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.values import KNOWLEDGE
 from agentcore_console._web.views import Page, Visit, problem_page

@@ -8,10 +8,10 @@ from functools import partial
 
 from agentcore import AgentCoreError
 from agentcore.errors import JournalError
-from agentcore_console._agents import Agents
 from agentcore_console._chat.pages import TranscriptPage, read_page
 from agentcore_console._pages import timeline
-from agentcore_console._waiting import standing_of
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.standing import standing_of
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Redirect, Visit, address
 

@@ -6,11 +6,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from agentcore.chat_state import effect_key, instructions_for
-from agentcore_console._agents import Agents
 from agentcore_console._chat.conversation import Conversation
 from agentcore_console._chat.entries import Entry
 from agentcore_console._chat.starting_points import StartingPoint
 from agentcore_console._chat.trials import Trial, Trials, TrialSetup
+from agentcore_console._running.agents import Agents
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 

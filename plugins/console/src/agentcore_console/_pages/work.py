@@ -12,7 +12,7 @@ from typing import NamedTuple
 from agentcore import AgentCoreError
 from agentcore.checkpoint.base import USER_LABEL, ThreadInfo
 from agentcore.runs import OpenWork, Run, Schedule
-from agentcore_console._agents import Agents
+from agentcore_console._running.agents import Agents
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Page, Visit
 

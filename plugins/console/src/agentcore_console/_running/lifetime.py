@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from agentcore_console._agents import Agents
+from agentcore_console._running.agents import Agents
 
 
 class Lifetime:

@@ -11,8 +11,8 @@ from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.runs import Backlog, Run
 from agentcore.thread_index import ThreadIndex
-from agentcore_console._cut_off import CutOffEffects
-from agentcore_console._operator import ORIGIN, Operator, graph_of
+from agentcore_console._running.cut_off import CutOffEffects
+from agentcore_console._running.operator import ORIGIN, Operator, graph_of
 
 _KEPT_MESSAGES = 1000
 _TELLING_STEPS = 25

@@ -21,9 +21,9 @@ from agentcore.chat_state import (
 from agentcore.checkpoint.base import RecordedEffect, ThreadInfo, ThreadOverview
 from agentcore.runs import OpenWork, Run
 from agentcore.types import Command, Interrupt, UnknownEffect
-from agentcore_console._agents import Agents
-from agentcore_console._failures import FailedRun, failures_on
-from agentcore_console._operator import ORIGIN, Operator
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.failures import FailedRun, failures_on
+from agentcore_console._running.operator import ORIGIN, Operator
 from agentcore_console._web.values import conversation_in
 
 UNFINISHED = ("failed", "crashed", "stopped")

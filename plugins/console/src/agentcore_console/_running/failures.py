@@ -9,8 +9,8 @@ from agentcore import AgentCoreError
 from agentcore.chat_state import request_id_of
 from agentcore.checkpoint.base import ThreadInfo
 from agentcore.runs import Run
-from agentcore_console._agents import Agents
-from agentcore_console._operator import ORIGIN
+from agentcore_console._running.agents import Agents
+from agentcore_console._running.operator import ORIGIN
 from agentcore_console._web.values import conversation_in
 from agentcore_console._web.views import is_ours
 

@@ -1,0 +1,1 @@
+"""The agents that the console runs, and where each of their threads stands."""
