@@ -50,7 +50,6 @@ class AgentTool(AgentFunction):
         self.group = group
         self.may_ask = group.may_ask
         self.inner_tools = group.unsafe_tool_names
-        self.withdrawers = group.withdrawers
         # former_names.py reads these.
         self.default_name = portable_name(group.first.name, "agent")
         self.former_default_name = Tool.mend_name(group.first.name)

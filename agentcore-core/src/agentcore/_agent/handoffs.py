@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -55,7 +55,7 @@ class AgentGroup:
         yield self
         toolsets = (each.tools for each in self._members.values() if isinstance(each.tools, Toolset))
         for tool in chain.from_iterable(map(with_callees, toolsets)):
-            if isinstance(inner := getattr(tool.function, "group", None), AgentGroup):
+            if inner := _inner_group(tool):
                 yield from inner.with_inner_groups()
 
     def has_fixed_tool(self, name: str) -> bool:
@@ -84,14 +84,23 @@ class AgentGroup:
         return sorted({name for tool in unsafe for name in (tool.name, *inner_tools(tool))})
 
     @property
-    def withdrawers(self) -> Withdrawers:
-        """The `withdraw` of each fixed tool that has one, with those of inner agents."""
-        found: dict[str, Callable[[str], bool]] = {}
-        for tool in self._fixed_tools():
-            found |= getattr(tool.function, "withdrawers", {})
-            if tool.withdraw:
-                found[tool.name] = tool.withdraw
-        return found
+    def may_withdraw(self) -> bool:
+        """Whether giving up a call can wait for another system."""
+        return any(tool.withdraw for tool in _with_inner_tools(self._fixed_tools()))
+
+    def withdrawers_of(self, name: str) -> Withdrawers:
+        """The `withdraw` of each fixed tool of the agent of that name, and of its inner agents.
+
+        A name that several of them share is left out, since the wrong system might be given the key.
+        """
+        agent = self._fixed.get(self._members.get(name, self.first))
+        tools = list(_with_inner_tools(agent.reachable_tools if agent else ()))
+        return {
+            tool.name: tool.withdraw
+            for tool in tools
+            if tool.withdraw
+            and all(each.withdraw == tool.withdraw for each in tools if each.name == tool.name)
+        }
 
     def inner_tools_of(self, tool_name: str) -> Sequence[str]:
         """`inner_tools` for one of the group's fixed tools, by its name."""
@@ -149,6 +158,20 @@ def _tool_names(targets: Sequence[str]) -> dict[str, str]:
     tool_name = partial(portable_name, kind="agent", prefix="transfer_to_")
     uses = Counter(map(tool_name, set(targets)))
     return {name: tool_name(name, distinct=uses[tool_name(name)] > 1) for name in targets}
+
+
+def _inner_group(tool: Tool) -> AgentGroup | None:
+    """The agents that a tool runs, if it is made by `as_tool`."""
+    group = getattr(tool.function, "group", None)
+    return group if isinstance(group, AgentGroup) else None
+
+
+def _with_inner_tools(tools: Iterable[Tool]) -> Iterator[Tool]:
+    """The tools, and the fixed tools of the agents among them, at any depth."""
+    for tool in tools:
+        yield tool
+        if inner := _inner_group(tool):
+            yield from _with_inner_tools(inner._fixed_tools())
 
 
 def _members_from(first: AgentDefinition) -> dict[str, AgentDefinition]:

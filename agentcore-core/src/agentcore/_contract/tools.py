@@ -423,6 +423,7 @@ class ToolOptions(TypedDict, total=False):
     approval_expires: float | timedelta | None
     binds: Sequence[str] | None
     once_per: ActionKey | None
+    withdraw: Callable[[str], bool] | None
     safe_to_repeat: bool
     sequential: bool
     deferred: bool
@@ -464,6 +465,7 @@ def tool(
         binds: The keys of the context whose values an approval holds for.
         once_per: What makes two calls the same action, which runs once on a thread: a parameter's name,
             several names, or a function of the parsed arguments.
+        withdraw: Takes back a waiting call that the tool has delegated, and returns whether that worked.
         safe_to_repeat: Whether a call that was cut off may simply run again.
         sequential: Whether a call never runs beside another call of the same reply.
         deferred: Whether a model is not sent its definition, and must learn that from a search.

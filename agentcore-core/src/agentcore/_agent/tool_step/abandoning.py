@@ -24,7 +24,7 @@ _INNER_CALL_NOT_APPROVED = "It was stopped at a call that was not approved, and 
 def abandon_call(branch: Task, group: AgentGroup, task_input: ToolTaskInput, reason: str) -> ChatState:
     """The update that closes the call. `reason` is for the model, if the tool has never started."""
     call = task_input["call"]
-    withdraw_waiting_calls(branch, group.withdrawers)
+    withdraw_waiting_calls(branch, group.withdrawers_of(task_input["speaker"]))
     last = last_execution(branch, call)
     decided = task_input.get("decided")
     has_middleware = bool(group.hooks(task_input["speaker"]).around_tool)

@@ -6,8 +6,9 @@ Any refusal comes before anything is stored. Storage is read only through Stored
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from agentcore._agent.conversation.extras import DECISION
@@ -139,7 +140,7 @@ class TurnHandler:
         if client_tools := client_tools_from(options, self.turn, state):
             self.turn = replace(self.turn, client_tools=client_tools)
         if isinstance(message, (Decision, Command, Regenerate, Continue)):
-            await mode.use_storage(self._graphs.saver, self._continue, thread, message)
+            await self._settle_thread(mode, self._continue, thread, message)
         elif thread is None:
             user_message = user_message_from(message, options)
             history = history_from(options)
@@ -287,17 +288,25 @@ class TurnHandler:
         """Prepare a turn for a message, or recognise the message as a retry of an earlier one."""
         if self._options.get("history"):
             raise ValueError("A thread has its own history. Pass thread= or history=, not both.")
-        saver = self._graphs.saver
         is_plain = thread.is_at_rest and not may_be_known_id(thread, user_message.id)
         # Nearly every message is plain, and then nothing below calls the checkpointer.
-        use_storage = BLOCKING.use_storage if is_plain else mode.use_storage
-        if await use_storage(saver, self._take_up_retry, thread, user_message):
+        settle = BLOCKING.call if is_plain else partial(self._settle_thread, mode)
+        if await settle(self._take_up_retry, thread, user_message):
             return
         if isinstance(self._message, Notice):
             thread.check_not_paused("notice")
         if hooks := await self._input_hooks(mode, thread.values, user_message):
             user_message = await self._check_input(mode, hooks, user_message)
-        await use_storage(saver, self._continue_with, thread, changes_for(user_message, thread.snapshot))
+        await settle(self._continue_with, thread, changes_for(user_message, thread.snapshot))
+
+    async def _settle_thread(self, mode: Mode, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function that may give up the thread's open calls.
+
+        Withdrawing one waits for another system, which must hold up neither the event loop nor the storage.
+        """
+        if self._graphs.group.may_withdraw:
+            return await mode.call(function, *arguments)
+        return await mode.use_storage(self._graphs.saver, function, *arguments)
 
     def _take_up_retry(self, thread: StoredThread, user_message: Message) -> bool:
         """If the message was sent before, repeat its reply or continue its turn. Returns whether it was."""
