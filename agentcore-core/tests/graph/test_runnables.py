@@ -278,6 +278,50 @@ RunnableLambda(lambda order: graph.invoke(order)).with_retry().invoke({{}})
     assert ended.stdout == "paid\n"
 
 
+def test_a_langchain_core_whose_tries_cannot_be_ended_retries_as_before_and_lets_no_graph_act():
+    program = """
+import sys
+from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables.retry import RunnableRetry
+from tenacity import Retrying, stop_after_attempt
+
+del RunnableRetry._kwargs_retrying
+RunnableRetry._sync_retrying = lambda self, **options: Retrying(stop=stop_after_attempt(2), **options)
+from agentcore import START, StateGraph
+
+answers = iter([0, 1])
+print(RunnableLambda(lambda _: 1 / next(answers)).with_retry().invoke(None))
+
+def pay(state, runtime):
+    runtime.effect("pay", lambda: print("paid"))
+
+graph = StateGraph(dict).add_node(pay).add_edge(START, "pay").compile()
+graph.with_retry().invoke({})
+(dict | graph).with_retry().invoke({})
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert ended.stdout == "1.0\npaid\n"
+    assert "'pay' has not run" in ended.stderr and "Call with_retry on the graph itself" in ended.stderr
+
+
+def test_langchain_cores_retries_are_imported_beside_another_import_hook():
+    program = """
+import sys
+import agentcore
+
+class Tracer:  # It asks the other finders, as tracing libraries do.
+    def find_spec(self, name, *where):
+        specs = (each.find_spec(name, *where) for each in sys.meta_path if each is not self)
+        return next(filter(None, specs), None)
+
+sys.meta_path.insert(1, Tracer())
+from langchain_core.runnables.retry import RunnableRetry
+print(RunnableRetry._kwargs_retrying.fget.__module__)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert ended.stdout == "agentcore._runtime.chain_retries\n"
+
+
 def test_a_finished_run_is_not_retried_for_its_callbacks_error(thread, paid):
     class FailsAtTheEnd(BaseCallbackHandler):
         raise_error = True

@@ -2,6 +2,8 @@
 
 A chain starts its graph afresh on each try, and tells it nothing of the tries. So `guard` has each call of a
 `RunnableRetry` put a `ChainRetry` in the context, where runs and effects find it.
+
+Ending the tries takes a private member of that class. If a release lacks it, the effect is refused instead.
 """
 
 from __future__ import annotations
@@ -21,12 +23,13 @@ _WAY_OUT = "Call with_retry on the graph itself, whose tries continue one anothe
 class ChainRetry:
     """One call of a retried chain. All inputs of a batch share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, can_give_up: bool) -> None:
+        self.can_give_up = can_give_up
         self.task: Task | None = current_task.get()
         """The task that makes the call, if it is in a node."""
         self.may_have_acted = False
         self.new_threads: set[str] = set()
-        """Those on which its tries have begun a run, and so have seen every effect of that run."""
+        """The threads on which its tries have begun a run, and so have seen every effect of that run."""
         self.has_called_subgraph = False
         self.has_left_subgraph = False
         """Whether an earlier try called one. If the node runs again, that subgraph goes on, and may act."""
@@ -50,6 +53,11 @@ retries_around: ContextVar[tuple[ChainRetry, ...]] = ContextVar("agentcore_chain
 def admit_effect(key: str) -> None:
     """Make the current tries the last, for an unsafe effect. Raises ResumeError if it must not begin."""
     note_unseen_effects()
+    if not all(retry.can_give_up for retry in retries_around.get()):
+        raise ResumeError(
+            f"The effect {key!r} has not run: with this release of langchain-core, the retried chain around "
+            f"its graph could repeat it. {_WAY_OUT}"
+        )
     if any(retry.has_left_subgraph for retry in retries_around.get()):
         raise ResumeError(
             f"The effect {key!r} has not run: a retried chain in a node has started its graph a second time, "
@@ -84,17 +92,25 @@ def guard(retry_class: Any) -> None:
     for name in ("invoke", "batch"):
         setattr(retry_class, name, _guarded(getattr(retry_class, name)))
         setattr(retry_class, f"a{name}", _aguarded(getattr(retry_class, f"a{name}")))
-    policy_of = retry_class._kwargs_retrying.fget
+    if _has_policy(retry_class):
+        retry_class._kwargs_retrying = property(_guarded_policy(retry_class._kwargs_retrying.fget))
 
-    def guarded_policy(runnable: Any) -> dict[str, Any]:
-        policy: dict[str, Any] = policy_of(runnable)
+
+def _has_policy(retry_class: type) -> bool:
+    """Whether it has the property that gives tenacity its arguments."""
+    return isinstance(getattr(retry_class, "_kwargs_retrying", None), property)
+
+
+def _guarded_policy(policy_of: Callable[[Any], dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:
+    def guarded(runnable: Any) -> dict[str, Any]:
+        policy = policy_of(runnable)
         if _continues_tries(runnable) or not retries_around.get():
             return policy
         retry = retries_around.get()[-1]
         stops = policy.get("stop", lambda state: False)
         return {**policy, "stop": lambda state: stops(state) or retry.gives_up()}
 
-    retry_class._kwargs_retrying = property(guarded_policy)
+    return guarded
 
 
 def _continues_tries(runnable: Any) -> bool:
@@ -105,7 +121,9 @@ def _continues_tries(runnable: Any) -> bool:
 @contextmanager
 def _calling(runnable: Any) -> Iterator[None]:
     around = retries_around.get()
-    token = retries_around.set(around if _continues_tries(runnable) else (*around, ChainRetry()))
+    if not _continues_tries(runnable):
+        around += (ChainRetry(can_give_up=_has_policy(type(runnable))),)
+    token = retries_around.set(around)
     try:
         yield
     finally:

@@ -33,11 +33,18 @@ def _guard(module: ModuleType) -> None:
 class _Finder:
     """Lets the other finders find the module, and guards it once it has run."""
 
+    _is_searching = False
+
     def find_spec(self, name: str, *where: Any, **keywords: Any) -> ModuleSpec | None:
-        if name != _MODULE:
+        if name != _MODULE or self._is_searching:
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, _Finder))
-        spec = next(filter(None, (finder.find_spec(name, *where, **keywords) for finder in others)), None)
+        from importlib.util import find_spec
+
+        self._is_searching = True  # The search comes back here, also through another library's hook.
+        try:
+            spec = find_spec(name)
+        finally:
+            self._is_searching = False
         if spec:
             spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec
