@@ -43,6 +43,13 @@ async def test_the_next_runner_of_an_origin_continues_its_runs_with_their_contex
     assert (await second.aresult(queued)).text == "You said staff again"
 
 
+async def test_a_run_with_anothers_details_does_not_take_its_origin(shop, elsewhere, open_runner):
+    desk = await open_runner(shop.agent, origin="desk")
+    first = await desk.astart("Hello", thread="t", details={"topic": "lids"})
+    again = await elsewhere.astart("Hello", thread="u", details=first.details)
+    assert (again.origin, again.details) == (None, {"topic": "lids"})
+
+
 async def test_another_runners_lost_context_is_not_restored(saver, gate, open_runner):
     async def work(state, runtime):
         await gate.wait()

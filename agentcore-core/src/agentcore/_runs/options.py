@@ -13,7 +13,7 @@ from agentcore._agent.turn.events import Sink
 from agentcore._contract.attachments import Attachment
 from agentcore._journal.log.records import Scalar
 from agentcore._journal.values.codec import encode
-from agentcore._runs.records import IfBusy
+from agentcore._runs.records import ORIGIN, IfBusy
 from agentcore._runtime.terms import NodeNames
 from agentcore._types.suggestions import suggest
 
@@ -72,6 +72,7 @@ def checked_if_busy(given: Any) -> IfBusy:
 
 def checked_details(given: Mapping[str, Any] | None) -> dict[str, Any]:
     details = dict(given or {})
+    details.pop(ORIGIN, None)  # They may be another run's, and only a Runner may mark its own.
     if details and len(encode(details)) > _MAX_DETAILS_BYTES:
         raise ValueError(f"details= may take {_MAX_DETAILS_BYTES} bytes. Keep more in a store.")
     return details
