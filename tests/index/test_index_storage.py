@@ -11,11 +11,13 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from agentcore import ContextWindow
+from agentcore import ContextWindow, Message, ToolCall
 from agentcore._index import indexer
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.checkpoint.sqlite import SqliteSaver
+from agentcore.graph import START, MessagesState, StateGraph
 from agentcore.thread_index import ThreadIndex
+from agentcore.types import interrupt
 from agentcore_postgres import PostgresSaver
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -193,6 +195,20 @@ def test_a_damaged_thread_is_marked_and_holds_up_no_other(tmp_path, shop, found)
     with SqliteSaver(path) as saver:
         threads = [each.thread for each in ThreadIndex(saver).search().threads]
     assert [(each.info.id, each.is_damaged) for each in threads] == [("damaged", True), ("sound", False)]
+
+
+@pytest.mark.parametrize("args", [{"seats": {(1, 2): "taken"}}, {"number": 10**5000}], ids=["key", "number"])
+def test_a_call_that_is_no_json_keeps_no_thread_out_of_the_inbox(shop, found, args):
+    saver = InMemorySaver()
+    calling = Message("assistant", "Booking.", tool_calls=[ToolCall(id="1", name="book", args=args)])
+    builder = StateGraph(MessagesState).add_node("ask", lambda state: interrupt("Book?"))
+    graph = builder.add_edge(START, "ask").compile(saver)
+    graph.invoke({"messages": [calling]}, {"configurable": {"thread_id": "odd"}})
+    shop(saver).chat("/refund 1", thread="refund")
+
+    index = ThreadIndex(saver)
+    assert found(index, needing_person=True) == ["refund", "odd"]
+    assert found(index, "booking book") == ["odd"]
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

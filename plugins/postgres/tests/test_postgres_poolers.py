@@ -14,9 +14,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from agentcore import ChatAgent
 from agentcore.errors import JournalError, ThreadBusyError
 from agentcore.graph import START, StateGraph
-from agentcore.testing import CheckpointerSuite
+from agentcore.testing import CheckpointerSuite, MockModel
+from agentcore.thread_index import ThreadIndex
 from agentcore_postgres import PostgresSaver, PostgresStore
 
 pytestmark = [pytest.mark.processes, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
@@ -112,6 +114,19 @@ def test_tenants_stay_in_their_schemas(pooler, sql, mode, servers):
     for tenant, graph in graphs.items():
         assert sql(f"SELECT id FROM {tenant}.agentcore_threads") == [tenant.encode()]
         assert graph.store.get(("notes",), "last").value["tenant"] == tenant
+    assert sql(LOCKS) == []
+
+
+def test_threads_are_indexed_searched_and_erased(pooler, sql):
+    with PostgresSaver(pooler(server_round_robin=1)) as saver:
+        agent = ChatAgent(MockModel("Noted."), checkpointer=saver)
+        index = ThreadIndex(saver)
+        for thread in "abcdefgh":  # So often that a direct connection would prepare its statements.
+            agent.chat(f"Teapot {thread}", thread=thread)
+            [found] = index.search(f'"teapot {thread}"').threads
+            assert found.thread.info.id == thread
+        saver.delete_thread("a")
+    assert sql("SELECT count(*) FROM agentcore_index_threads") == [7]
     assert sql(LOCKS) == []
 
 

@@ -248,11 +248,15 @@ def _text_of(message: Message) -> str:
     """All that can be searched for in a message."""
     if is_notice(message):
         return read_notice(message).text
-    calls = (
-        f"{call.name}({call.invalid_args or json.dumps(call.args, ensure_ascii=False, default=str)})"
-        for call in message.tool_calls
-    )
+    calls = (f"{call.name}({_arguments_of(call)})" for call in message.tool_calls)
     return "\n".join((message.text, *calls))
+
+
+def _arguments_of(call: ToolCall) -> str:
+    try:
+        return call.invalid_args or json.dumps(call.args, ensure_ascii=False, default=str)
+    except (TypeError, ValueError, RecursionError):  # A graph may put anything in a call.
+        return ""
 
 
 def _labels_of(info: ThreadInfo) -> str:
