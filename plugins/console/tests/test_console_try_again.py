@@ -85,3 +85,16 @@ def test_a_failure_shows_with_its_try_and_without_the_agent_none_is_offered(shop
     reader = console()
     assert starting_points(reader) == []
     assert "needs the agent's code" in reader.submit(address, {})
+
+
+def test_a_deleted_threads_tries_are_not_shown_with_the_next_thread_of_its_name(shop, console):
+    shop.agent.chat("My password is XYLOGRAPH", thread="t")
+    visitor = console(agent=shop.agent)
+    address = starting_points(visitor)[0]
+    assert "XYLOGRAPH" in try_from(visitor, address)
+
+    shop.saver.delete_thread("t")
+    shop.agent.chat("Hello", thread="t")
+
+    assert starting_points(visitor)[0] == address
+    assert "XYLOGRAPH" not in visitor.get(address).text

@@ -38,6 +38,8 @@ class StartingPoint:
         if step is None or number >= len(step.messages):
             raise AgentCoreError("The thread has no such message. It may have been pruned.")
         self.place = MessagePlace(cursor, number)
+        self.identity = (self.thread, self.place, step.ended)
+        """The time tells it from the message that a deleted thread of the same name had there."""
         self.message = step.messages[number]
         values = step.read_values()
         self._state = {key: values[key] for key in _KEPT_KEYS if key in values}

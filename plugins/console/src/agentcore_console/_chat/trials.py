@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -41,8 +41,8 @@ class TrialSetup:
 class Trial:
     """One try, as its page shows it."""
 
-    origin: tuple[str, ...]
-    """Names the thread and the message that it starts from."""
+    origin: Hashable
+    """Names the message that it starts from."""
     text: str | None
     instructions: str | None
     """Each is None unless it was edited."""
@@ -62,9 +62,13 @@ class Trials:
         self._lock = threading.Lock()
         self._kept: list[Trial] = []
 
-    def of(self, origin: tuple[str, ...]) -> list[Trial]:
+    def of(self, origin: Hashable) -> list[Trial]:
         """List the trials from one message, the newest first."""
         return [trial for trial in self._kept[::-1] if trial.origin == origin]
+
+    def version(self) -> Hashable:
+        """Return a value that changes when any trial starts or ends."""
+        return tuple((trial.id, trial.is_running) for trial in self._kept)
 
     def start(self, trial: Trial, setup: TrialSetup) -> None:
         """Run a trial in the background, unless an equal one is under way, as after a double click."""

@@ -29,14 +29,14 @@ class _TrialPages:
         self._trials = Trials()
 
     def version(self, visit: Visit) -> Hashable:
-        return tuple((trial.id, trial.is_running) for trial in self._trials.of(_origin(visit)))
+        return self._trials.version()
 
     def show(self, visit: Visit) -> Page:
         point = StartingPoint(self._agents.saver, visit)
         setup = self._setup_at(point, point.text)
         [(speaker, instructions)] = setup.instructions.items()
         # Copies, since a trial may end while the page is made.
-        trials = [replace(trial) for trial in self._trials.of(_origin(visit))]
+        trials = [replace(trial) for trial in self._trials.of(point.identity)]
         values = {
             "thread": point.thread,
             "point": point,
@@ -53,7 +53,7 @@ class _TrialPages:
         [(speaker, instructions)] = setup.instructions.items()
         edited = visit.form.get("instructions", instructions)
         trial = Trial(
-            origin=_origin(visit),
+            origin=point.identity,
             text=None if text == point.text else text,
             instructions=None if edited == instructions else edited,
         )
@@ -79,10 +79,6 @@ class _TrialPages:
             instructions={speaker: instructions},
             recorded=point.recorded_calls(text),
         )
-
-
-def _origin(visit: Visit) -> tuple[str, ...]:
-    return tuple(visit.query.get(key, "") for key in ("id", "at", "message"))
 
 
 def _entries_of(trial: Trial) -> list[Entry]:
