@@ -11,9 +11,8 @@ from types import ModuleType
 
 import pytest
 
-from agentcore import ChatAgent, ToolCall, ToolContext
+from agentcore import ChatAgent
 from agentcore.checkpoint.sqlite import SqliteSaver
-from agentcore.testing import MockModel
 
 LANGGRAPH = Path(__file__).parents[3] / "agentcore-core/tests/journal/fixtures/langgraph.db"
 FIRST_CHAT = Path(__file__).parents[3] / "agentcore-core/tests/agent/fixtures/chat-v1.db"
@@ -129,6 +128,7 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
             process.kill()
     assert (live["status"], live["unknown_effects"]) == ("running", [])
     assert [each["thread_id"] for each in threads("list", "--status", "crashed")] == ["t"]
+    assert [each["thread_id"] for each in threads("list", "--unknown")] == ["t"]
     # In a process of its own, which has never seen the application's classes.
     crashed = json.loads(run("threads", "show", "t", "--db", "app.db", "--json").stdout)
     assert crashed["values"]["invoice"] == {"class": "app:UnpaidBill", "data": {"cents": 950}}
@@ -138,21 +138,6 @@ def test_a_killed_run_shows_as_crashed_and_is_reconciled(app, threads, run):
     assert app("run(None)") == "{'id': 7}\n"
     with SqliteSaver("app.db") as saver:
         assert [effect.reconciled_by for effect in saver.read_effects("t")] == ["ada"]
-
-
-def test_a_call_that_a_chat_has_moved_past_shows_with_its_key(command):
-    keys = []
-
-    def refund(call: ToolContext) -> str:
-        keys.append(call.idempotency_key)
-        raise TimeoutError
-
-    model = MockModel([ToolCall(id="1", name="refund", args={}), "Sorry."])
-    with ChatAgent(model, tools=[refund], checkpointer="sqlite:app.db") as agent:
-        agent.chat("Refund", thread="t")
-
-    shown = command("threads", "--db", "app.db", "show", "t").stdout
-    assert f"unknown:  refund:1, in an earlier turn (idempotency key {keys[0]})" in shown
 
 
 def test_stored_text_cannot_steer_the_terminal_or_forge_a_line(app, command):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _NONE_IN_STEP = (
     "It has none in its unfinished step. For a call that a chat has moved past, use the agent's reconcile, "
-    "or agentcore chat --reconcile."
+    "or give agentcore threads reconcile a key that agentcore threads show lists."
 )
 
 

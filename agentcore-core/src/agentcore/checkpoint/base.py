@@ -320,7 +320,8 @@ class BaseCheckpointSaver(Storage, Closing):
         It keeps the newest checkpoint with its step, unfinished and persistent subgraphs, the results of
         `once_per` actions, and the sums of the model calls. Heads older than the last can no longer be
         verified. If the newest checkpoint is an edit, continue with None before you answer a question. A
-        state of 900 MB or more cannot be pruned.
+        state of 900 MB or more cannot be pruned. Reconcile a chat's unknown outcomes first, since
+        `cut_off_effects` finds their idempotency keys in the history.
         """
         from agentcore._journal.pruning import prune
 

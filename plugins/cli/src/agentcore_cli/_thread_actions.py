@@ -13,13 +13,12 @@ from typing import Any
 from agentcore import (
     AgentCoreError,
     Approval,
-    Message,
     SettingError,
     as_plain_data,
     default_registry,
     run_blocking,
 )
-from agentcore.chat_state import PENDING_LABEL, cut_off_effects, set_aside_approvals, unknown_calls
+from agentcore.chat_state import PENDING_LABEL, set_aside_approvals
 from agentcore.checkpoint.base import (
     BaseCheckpointSaver,
     RecordedEffect,
@@ -31,11 +30,18 @@ from agentcore.checkpoint.base import (
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.commands import checkpointer_spec, load
 from agentcore.errors import JournalError
+from agentcore.types import UnknownEffect
 from agentcore_cli._chat_storage import NAME_LABEL, forget_setup, own_chats, thread_named
 from agentcore_cli._erasing import erase
 from agentcore_cli._input import user_name
 from agentcore_cli._output import Status, notify, report_failure
 from agentcore_cli._stored import as_json, as_text, escaped
+from agentcore_cli._unknown_outcomes import (
+    effects_moved_past,
+    find_call_moved_past,
+    has_unknown_outcomes,
+    reconcile_call,
+)
 
 
 def run(options: Namespace) -> int:
@@ -58,7 +64,9 @@ class _Actions:
             # An argument is text, and "7" may have been saved as text or as a number.
             texts = {key: value for key, value in options.metadata if _scalar(value) is None}
             for info in saver.list_threads(status=options.status, metadata=texts):
-                if all(_matches(info.metadata.get(key), value) for key, value in options.metadata):
+                if not all(_matches(info.metadata.get(key), value) for key, value in options.metadata):
+                    continue
+                if not options.unknown or _needs_reconciling(saver, info):
                     self._report_listed(info)
 
     def do_show(self, options: Namespace) -> None:
@@ -66,7 +74,7 @@ class _Actions:
             thread = saver.read_thread(options.thread)
             info = saver.get_thread(options.thread)
             set_aside = set_aside_approvals(saver, options.thread)
-            moved_past = _effects_moved_past(saver, thread)
+            moved_past = effects_moved_past(saver, thread)
         owners = {"agent": info and info.agent, "user": info and info.user}
         data = as_plain_data(thread) | owners | {"set_aside": as_plain_data(set_aside)}
         data["unknown_calls"] = [
@@ -119,13 +127,21 @@ class _Actions:
     def do_reconcile(self, options: Namespace) -> None:
         done = not options.not_done
         [result] = options.done or [None]  # The parser wraps it in a list.
+        by = options.by or user_name()
         with self._open() as saver:
-            effect = saver.reconcile(
-                options.thread, options.effect, done=done, result=result, by=options.by or user_name()
-            )
+            if earlier := find_call_moved_past(saver, saver.read_thread(options.thread), options.effect):
+                call, cut_off = earlier
+                reconcile_call(saver, options.thread, call, result, done=done, by=by)
+                effect = UnknownEffect(
+                    cut_off.key, cut_off.node, cut_off.idempotency_key or "", cut_off.is_delegated
+                )
+                advice = "The model reads that in its next turn."
+            else:
+                effect = saver.reconcile(options.thread, options.effect, done=done, result=result, by=by)
+                advice = "Continue the thread to go on."
         self._report(
             {"thread_id": options.thread, "effect": effect, "done": done},
-            f"{effect.key} is recorded as {'done' if done else 'not done'}. Continue the thread to go on.",
+            f"{effect.key} is recorded as {'done' if done else 'not done'}. {advice}",
         )
 
     def do_export(self, options: Namespace) -> None:
@@ -217,6 +233,15 @@ def _recorded_threads(saver: BaseCheckpointSaver) -> list[str]:
     return [info.id for info in saver.list_threads() if info.sequence or saver.last_record(info.id)]
 
 
+def _needs_reconciling(saver: BaseCheckpointSaver, info: ThreadInfo) -> bool:
+    """Whether a listed thread has an unknown outcome. One that cannot be read is reported, and left out."""
+    try:
+        return saver.last_record(info.id) is not None and has_unknown_outcomes(saver.read_thread(info.id))
+    except JournalError as error:
+        report_failure(error)
+        return False
+
+
 def _labels(info: ThreadInfo) -> Iterator[str]:
     if NAME_LABEL in info.metadata:
         yield f"name={as_text(info.metadata[NAME_LABEL])}"
@@ -231,14 +256,6 @@ def _labels(info: ThreadInfo) -> Iterator[str]:
 def _own_metadata(metadata: Mapping[str, Scalar]) -> dict[str, Scalar]:
     """Return the application's metadata, without what AgentCore and its plugins keep there."""
     return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
-
-
-def _effects_moved_past(saver: BaseCheckpointSaver, thread: ThreadOverview) -> list[RecordedEffect]:
-    """List the effects that were cut off in the calls which a chat has gone on without."""
-    stored = thread.values.get("messages")
-    messages = [each for each in stored if isinstance(each, Message)] if isinstance(stored, list) else []
-    calls = [call for call, _ in unknown_calls(messages)]
-    return [effect for call in calls for effect in cut_off_effects(saver, thread.thread_id, call)]
 
 
 def _describe(

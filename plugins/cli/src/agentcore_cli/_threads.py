@@ -38,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = action("list", "list threads, latest change first", takes_thread=False).add_argument
     add("--status", type=str.lower, choices=STATUSES)
+    add("--unknown", action="store_true", help="only those with an unknown outcome; this reads each thread")
     add("--metadata", metavar="KEY=VALUE", type=key_value, action="append", default=[], help="repeatable")
 
     action("show", "show a thread's state, and what it waits for")
