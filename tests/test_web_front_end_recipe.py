@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from agentcore import ToolCall
+from agentcore import AuthenticationError, ToolCall
 from agentcore.testing import Delay, MockModel, MockServer
 
 pytestmark = pytest.mark.processes
@@ -29,6 +29,8 @@ def links(run_page, may_finish):
 
     def answer(request):
         last = request.messages[-1]
+        if last.text == "Fail":
+            raise AuthenticationError("The key has expired.")
         if last.role == "user":
             yield ToolCall(id="", name="my_orders", args={})
             return
@@ -73,6 +75,8 @@ def test_each_customer_streams_a_reply_and_sees_only_their_own_chat(links, may_f
     bob = visit(links["bob"])
     say(bob, "And mine?")
     expect(bob.locator("p")).to_have_text(["user: And mine?", 'assistant: You have {"18": "packed"}'])
+    say(bob, "Fail")
+    expect(bob.locator("p").last).to_have_text("No answer came. Please try again.")
 
     stranger = visit(links["ada"] + "-wrong")
     expect(stranger.locator("p")).to_have_text(["Please sign in, or reload the page."])
