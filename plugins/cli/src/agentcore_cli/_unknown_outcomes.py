@@ -42,7 +42,7 @@ def find_call_moved_past(
 
 
 def reconcile_call(
-    saver: BaseCheckpointSaver, thread: str, call: ToolCall, result: object, *, done: bool, by: str
+    saver: BaseCheckpointSaver, thread: str, call: ToolCall, result: object, *, done: bool, by: str | None
 ) -> None:
     """Record what became of a chat's call, through an agent that has only the name of the thread's own."""
     info = saver.get_thread(thread)
