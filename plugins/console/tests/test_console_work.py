@@ -183,3 +183,19 @@ def test_a_call_that_a_failed_chat_has_moved_past_is_reconciled_and_continued(sh
     visitor.submit("/reconcile", *visitor.forms("/inbox", "/reconcile"), action="done")
     visitor.submit("/continue", *visitor.forms("/inbox", "/continue"))
     assert [each.text for each in agent.history("t")[2:]] == ["The call took effect.", "It is wired."]
+
+
+def test_a_console_that_cannot_take_locks_shows_what_waits_and_runs_once_it_can(shop, console, caplog):
+    shop.agent.chat("refund 17", thread="t")
+    lock_file = shop.path.with_name("shop.db-lock")
+    lock_file.unlink()
+    lock_file.mkdir()  # As on a read-only disk, it cannot be opened to write.
+
+    visitor = console(agent=shop.agent)
+    [form] = visitor.forms("/inbox", "/decide")
+    assert "Cannot lock" in visitor.submit("/decide", form, action="approve")
+    assert caplog.text.count("The console can run nothing") == 1
+
+    lock_file.rmdir()
+    visitor.submit("/decide", form, action="approve")
+    assert shop.refunds == [17]

@@ -59,9 +59,11 @@ def is_locked(path: str, name: str) -> bool | None:
     layout = struct.Struct("qqihh" if is_bsd else "hhqqi4x")
     query = (_offset(name), 1, 0, fcntl.F_WRLCK, 0) if is_bsd else (fcntl.F_WRLCK, 0, _offset(name), 1, 0)
     with _guard:
-        if path not in _files and not os.path.exists(path):
-            return False
-        descriptor = _open(path).descriptor
+        if path not in _files:
+            if not os.path.exists(path):
+                return False
+            _files[path] = _LockFile(os.open(path, os.O_RDONLY))  # The disk may be read-only.
+        descriptor = _files[path].descriptor
         try:
             answer = layout.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, layout.pack(*query)))
         finally:
