@@ -8,25 +8,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentcore._journal.log import entries
-from agentcore._journal.log.actions import effect_drafts
 from agentcore._journal.log.descriptions import address
-from agentcore._journal.log.entries import Agenda, EffectEntry, ModelCallEntry, Outcome, ParentCall, TaskEntry
+from agentcore._journal.log.entries import Agenda, ParentCall
 from agentcore._journal.log.ids import checkpoint_id
 from agentcore._journal.log.labels import INPUT_RUN_KEY, checkpoint_metadata
-from agentcore._journal.log.model_calls import call_draft
 from agentcore._journal.log.quotes import with_quotes
 from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.resumptions import STOPS_KEY
-from agentcore._journal.log.whole_results import result_draft
 from agentcore._journal.values.codec import encode, encode_snapshot
 from agentcore._journal.values.deltas import LARGE
-from agentcore._journal.values.images import WORTH_ABRIDGING, Image
-from agentcore._kernel import SOURCES, TASK_DONE, TASK_FAILED, TASK_PAUSED, Machine, Task
-from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover, refusal
+from agentcore._journal.values.images import Image
+from agentcore._kernel import SOURCES, TASK_DONE, TASK_PAUSED, Machine, Task
+from agentcore._runtime.recording.notes import note_drafts
+from agentcore._runtime.recording.proof import NOTHING_COMMITTED, Prover
+from agentcore._runtime.recording.task_entries import TaskEntries, TaskFields, abridged, unstorable
 from agentcore._runtime.run_keys import saved_controls, saved_outcome, saved_state
 from agentcore._runtime.tasks.ids import suffix_for
 from agentcore._runtime.tasks.scope import call_chain
-from agentcore.constants import END, START
 from agentcore.errors import JournalError, UnstorableValueError
 
 if TYPE_CHECKING:
@@ -37,14 +35,9 @@ if TYPE_CHECKING:
     from agentcore._runtime.place import Place
     from agentcore._runtime.tasks.ledger import Ledger
 
-_Fields = list[Any]
-"""Those of a TaskEntry, as they are stored."""
 # A step saves a list of an Agenda's fields, since making the named tuple would slow it down.
 _INPUTS = Agenda._fields.index("inputs")
 _SENDS = Agenda._fields.index("sends")
-_DETAIL = TaskEntry._fields.index("detail")
-_TARGETS = Outcome._fields.index("targets")
-_ROUTED_SENDS = Outcome._fields.index("routed_sends")
 _UNSAVED = "The checkpoint could not be saved."
 
 
@@ -104,6 +97,7 @@ class Recorder:
         self._run_keys: frozenset[str] = blueprint.run_keys
         if self._above and self._above._run_keys:  # They come in with its input, whether it has them or not.
             self._run_keys |= self._above._run_keys - blueprint.key_ids.keys()
+        self._tasks = TaskEntries(machine, blueprint, self._run_keys)
         parent = recorders_above[0] if recorders_above else None
         self._base = parent.image if parent and parent._is_eager else None
         self._salt = b""
@@ -127,8 +121,8 @@ class Recorder:
         self.gap = start.header.gap if start else None
         self._new_gap = gap
         self._unsaved_opening: list[Any] | None = None
-        self._unsaved_tasks: list[_Fields] = []
-        self._start_task: _Fields | None = None
+        self._unsaved_tasks: list[TaskFields] = []
+        self._start_task: TaskFields | None = None
         """Where the start node has led in this step. It has no record, since it is never recalled."""
         self._quotable = [start.record, *start.note_records] if start else []
         """The last checkpoint's record, and those of its step from which a delta may quote."""
@@ -193,10 +187,10 @@ class Recorder:
 
     def on_settle(self, task: Task) -> None:
         """Save how a task has ended, or keep that for the coming checkpoint's record."""
-        entry = self._entry_of(task, task.scope is not None and task.scope.is_given)
+        entry = self._tasks.entry_of(task, task.scope is not None and task.scope.is_given)
         if entry is None:
             if task.status == TASK_DONE and self._is_eager:
-                self._start_task = self._entry_of_start(task)
+                self._start_task = self._tasks.entry_of_start(task)
             return
         if self._is_editing and task.status != TASK_DONE:
             return
@@ -214,36 +208,8 @@ class Recorder:
 
     def adopt_settled_tasks(self, *, are_given: bool = False) -> None:
         """Take in the tasks that settled while nobody listened."""
-        settled = (self._entry_of(task, are_given) for task in self._machine.tasks())
+        settled = (self._tasks.entry_of(task, are_given) for task in self._machine.tasks())
         self._unsaved_tasks += filter(None, settled)
-
-    def _entry_of(self, task: Task, is_given: bool) -> _Fields | None:
-        fields = self._machine.entry_of(task, is_given)
-        if fields and task.status == TASK_DONE:
-            if self._run_keys:
-                fields[_DETAIL] = saved_outcome(fields[_DETAIL], self._run_keys)
-            fields.append(self._edges_of(task, fields[_DETAIL]))
-        if fields is None or task.status != TASK_FAILED:
-            return fields
-        from agentcore.network import hide_url_secrets
-
-        entry = TaskEntry(*fields)
-        return list(entry._replace(detail=hide_url_secrets(entry.detail)))
-
-    def _entry_of_start(self, task: Task) -> _Fields:
-        """The start node's entry, without the writes and the Sends' inputs, which the agendas have."""
-        outcome = self._machine.outcome_of(task)
-        _, targets, routed_sends, _, _ = outcome
-        names = [each if type(each) is str else each.node for each in targets + routed_sends]
-        return [START, None, "done", [[], names], None, True, self._edges_of(task, outcome)]
-
-    def _edges_of(self, task: Task, outcome: list[Any]) -> list[str]:
-        """Where a finished task leads besides its targets. The kernel drops a router's choice of END."""
-        node = task.node
-        edges = self._blueprint.edges_from[node.stored_name]
-        if node.routers and not (outcome[_TARGETS] or outcome[_ROUTED_SENDS]):
-            return [*edges, END]
-        return edges
 
     def note(
         self, notes: Iterable[tuple[int, Sequence[Any]]], *, durable: bool = False, holds: bool = False
@@ -256,16 +222,7 @@ class Recorder:
             raise JournalError(f"{self._failure} So nothing can be recorded in this step.")
         drafts: list[Draft] = []
         for kind, fields in notes:
-            if isinstance(fields, EffectEntry):
-                drafts += effect_drafts(fields, self.ordinal)
-            elif kind == entries.WHOLE_RESULT:
-                drafts.append(result_draft(fields, self.ordinal))
-            elif isinstance(fields, ModelCallEntry):
-                drafts.append(call_draft(fields, self.ordinal))
-            else:
-                if kind == entries.COMMAND and self._run_keys:
-                    fields = saved_outcome(fields, self._run_keys)
-                drafts.append((self._namespace, self.ordinal, kind, encode(list(fields))))
+            drafts += note_drafts(kind, fields, self._namespace, self.ordinal, self._run_keys)
             # A lost rejection would let the call wait again, and a lost refusal would let its answer stand.
             durable |= kind in (entries.ANSWER, entries.REFUSAL)
         self._append(drafts, durable, holds=holds and self._is_eager)
@@ -325,9 +282,11 @@ class Recorder:
             self._unsaved_opening = [self.source, *map(encode, inputs)]
         except UnstorableValueError as error:
             self._failure = _UNSAVED
-            raise _refusal(error, None, inputs) from None
+            raise unstorable(error, None, inputs) from None
 
-    def _save(self, position: tuple[int, int, bytes], values: dict[str, Any], tasks: list[_Fields]) -> None:
+    def _save(
+        self, position: tuple[int, int, bytes], values: dict[str, Any], tasks: list[TaskFields]
+    ) -> None:
         """Write a checkpoint: the changed `values`, the agenda, and the `tasks` that travel with it."""
         image = self.image
         self._failure = _UNSAVED
@@ -337,10 +296,10 @@ class Recorder:
         sends = agenda[_SENDS]
         task = tasks[0] if tasks else None
         try:
-            last_task = task and self._abridged(task)
-            other_tasks = list(map(self._abridged, tasks[1:])) if len(tasks) > 1 else None
+            last_task = task and abridged(task, image)
+            other_tasks = [abridged(each, image) for each in tasks[1:]] if len(tasks) > 1 else None
         except UnstorableValueError as error:
-            raise _refusal(error, task, ()) from None
+            raise unstorable(error, task, ()) from None
         if self._start_task:
             other_tasks = [self._start_task, *(other_tasks or ())]
             self._start_task = None
@@ -379,7 +338,7 @@ class Recorder:
             ]
             body = encode_snapshot(fields) if is_snapshot and self._saved_ordinal else encode(fields)
         except UnstorableValueError as error:
-            raise _refusal(error, task, inputs) from None
+            raise unstorable(error, task, inputs) from None
         if len(body) >= LARGE:
             body = with_quotes(body, fields, self._namespace, self._quotable)
         draft = (self._namespace, ordinal, entries.CHECKPOINT, body)
@@ -405,21 +364,11 @@ class Recorder:
             agenda[_SENDS] = saved_controls(agenda[_SENDS], run_keys)
         return agenda
 
-    def _abridged(self, fields: _Fields) -> _Fields:
-        """A task's entry, with the large values that the state has too given by reference."""
-        if self.image.size < WORTH_ABRIDGING:
-            return fields
-        task = TaskEntry(*fields)
-        if task.status != "done":
-            return fields
-        outcome = Outcome(*task.detail).map_values(self.image.abridge)
-        return [*fields[:_DETAIL], outcome, *fields[_DETAIL + 1 :]]
-
-    def _task_draft(self, task: _Fields) -> Draft:
+    def _task_draft(self, task: TaskFields) -> Draft:
         try:
-            return self._namespace, self.ordinal, entries.TASK, encode(self._abridged(task))
+            return self._namespace, self.ordinal, entries.TASK, encode(abridged(task, self.image))
         except UnstorableValueError as error:
-            raise _refusal(error, task, ()) from None
+            raise unstorable(error, task, ()) from None
 
     def _append(self, drafts: list[Draft], durable: bool = False, *, holds: bool = False) -> None:
         if drafts:
@@ -438,13 +387,3 @@ class Recorder:
         if self.source == "input":
             return self._blueprint.starts_plainly
         return not self._machine.step_size()  # The run is over, and its status comes next.
-
-
-def _refusal(error: UnstorableValueError, fields: _Fields | None, inputs: Sequence[Any]) -> Exception:
-    """The error for a value that cannot be stored, saying where in the task or the input it is."""
-    task = TaskEntry(*fields) if fields else None
-    writes = list(Outcome(*task.detail).writes) if task and task.status == "done" else []
-    writes += (pair for input in inputs if isinstance(input, dict) for pair in input.items())
-    if inputs:
-        return refusal(writes, "the input", error)
-    return refusal(writes, f"what {task.node!r} sent or asked" if task else "a Send", error)
