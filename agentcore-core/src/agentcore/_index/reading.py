@@ -30,8 +30,8 @@ from agentcore.checkpoint._overview import with_true_status
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.index import Passage
 from agentcore.checkpoint.steps._changes import read_change, stored_message
+from agentcore.checkpoint.steps._step_records import NO_END, JournalReader
 from agentcore.checkpoint.steps._steps import OPEN
-from agentcore.checkpoint.steps._traces import NO_END, Source
 from agentcore.constants import START
 from agentcore.errors import JournalError
 
@@ -97,7 +97,7 @@ class _Reading:
         self.work = 0
         self._saver = saver
         self._name = thread.info.id
-        self._source = Source(saver, self._name)
+        self._journal = JournalReader(saver, self._name)
 
     def change(self, **fields: Any) -> None:
         self.thread = replace(self.thread, **fields)
@@ -108,7 +108,7 @@ class _Reading:
             read()
         except JournalError:
             self._saver.get_thread(self._name)  # Raises if the database is out of reach.
-            self._source = Source(self._saver, self._name)
+            self._journal = JournalReader(self._saver, self._name)
             try:
                 read()
             except JournalError:
@@ -124,13 +124,13 @@ class _Reading:
         """Have the readers fetch these in one scan, which goes backwards."""
         for record in reversed(records):
             if record.kind == entries.CHECKPOINT:
-                self._source.reader_of(record.namespace).require(record.checkpoint)
+                self._journal.reader_of(record.namespace).require(record.checkpoint)
 
     def add(self, record: Record) -> None:
         if check(record, self._name).kind == entries.CHECKPOINT:
             self._add_checkpoint(record)
         elif record.kind == entries.EFFECT:
-            self._add_effect(EffectEntry(*self._source.decode(record)))
+            self._add_effect(EffectEntry(*self._journal.decode(record)))
         elif record.kind == entries.MODEL_CALL:
             self._add_model_call(call_in(record, self._name))
 
@@ -160,14 +160,14 @@ class _Reading:
         )
 
     def _add_checkpoint(self, record: Record) -> None:
-        reader = self._source.reader_of(record.namespace)
+        reader = self._journal.reader_of(record.namespace)
         end = reader.require(record.checkpoint)
         if "messages" not in end.header.delta:
             return
         start = reader.parent_of(end)
         if end.parents and not (start and "messages" in start.image().encodings()):
             *_, above = end.parents  # A subgraph is mostly given messages that its caller has already.
-            start = self._source.reader_of(above).require(ordinal_of(end.parents[above]))
+            start = self._journal.reader_of(above).require(ordinal_of(end.parents[above]))
         change = read_change(start, end, "messages")
         cursor = f"{end.caller.root_checkpoint}{OPEN}" if end.caller else str(end.ordinal)
         for message in _messages_among(change.added) if change and change.is_list else ():
@@ -192,7 +192,7 @@ class _Reading:
         start = end.reader.require(end.header.parent) if end.header.parent else None
         if start is None or end.header.source != "loop" or has_unknown_outcome(reply):
             return False
-        root = self._source.root.require(end.caller.root_checkpoint) if end.caller else start
+        root = self._journal.root.require(end.caller.root_checkpoint) if end.caller else start
         key = effect_key(ToolCall(id=reply.tool_call_id or "", name=reply.name or "", args={}))
         if any(effect.key == key for effect in root.latest_effects()):
             return False

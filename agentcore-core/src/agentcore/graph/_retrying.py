@@ -67,7 +67,7 @@ class _OneCall(Runnable[Any, Any]):
     """A graph, each call of which is another try at the first."""
 
     continues_tries = True
-    """So the guard of chain_retries.py leaves its retry alone."""
+    """Tells the guard of chain_retries.py to leave its retry alone."""
 
     def __init__(self, graph: Runnable[Any, Any]) -> None:
         self.name = graph.get_name()

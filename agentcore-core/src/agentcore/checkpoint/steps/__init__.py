@@ -5,8 +5,8 @@ A value whose class is not imported is a `StoredObject`.
 
 from agentcore.checkpoint.steps._changes import StateChange, stored_message
 from agentcore.checkpoint.steps._pages import StepPage
+from agentcore.checkpoint.steps._step_records import RecordedQuestion
 from agentcore.checkpoint.steps._steps import RecordedStep
-from agentcore.checkpoint.steps._traces import RecordedQuestion
 from agentcore.checkpoint.steps._work import RecordedSubgraph, StepTask
 
 __all__ = [

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from agentcore._journal.log.branches import Branches
 from agentcore._journal.log.records import check_length
 from agentcore._journal.verifying import no_such_thread
+from agentcore.checkpoint.steps._step_records import JournalReader
 from agentcore.checkpoint.steps._steps import OPEN, RecordedStep
 from agentcore.checkpoint.steps._stored_steps import StoredStep, has_open_step
-from agentcore.checkpoint.steps._traces import Source
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint
@@ -61,28 +61,28 @@ def read_steps(
         raise ValueError("Give only one of before, after and at.")
     if limit < 1:
         raise ValueError(f"A page has at least one step, so its limit cannot be {limit}.")
-    source = Source(storage, thread)
-    branches = Branches(source.root, _newest(source))
+    journal = JournalReader(storage, thread)
+    branches = Branches(journal.root, _newest(journal))
     anchors = [_parse(branch)] if branch is not None else named
     head = branches.head_with(anchors[0].known) if anchors else branches.heads[-1]
-    line = _Line(source, branches, head)
+    on_branch = _BranchSteps(journal, branches, head)
 
     earlier: list[RecordedStep] = []
     later: list[RecordedStep] = []
     if not named:
-        earlier = line.before(head + 2, limit)
+        earlier = on_branch.before(head + 2, limit)
     elif before is not None:
-        earlier = line.before(named[0].ordinal, limit)
+        earlier = on_branch.before(named[0].ordinal, limit)
     elif after is not None:
-        later = line.starting_at(named[0].ordinal + 1, limit)
+        later = on_branch.starting_at(named[0].ordinal + 1, limit)
     else:
-        later = line.starting_at(named[0].ordinal, limit - limit // 2)
-        earlier = line.before(named[0].ordinal, limit // 2)
+        later = on_branch.starting_at(named[0].ordinal, limit - limit // 2)
+        earlier = on_branch.before(named[0].ordinal, limit // 2)
     steps = (*earlier, *later)
     return StepPage(
         steps=steps,
         has_earlier=steps[0].parent_id is not None if steps else after is not None,
-        has_later=steps[-1].cursor != line.last_cursor if steps else before is not None,
+        has_later=steps[-1].cursor != on_branch.last_cursor if steps else before is not None,
         branch=str(head),
         branches=tuple(map(str, branches.heads)),
     )
@@ -95,26 +95,26 @@ def _parse(cursor: str) -> _Cursor:
     return _Cursor(known + bool(match[2]), known)
 
 
-def _newest(source: Source) -> StoredCheckpoint:
+def _newest(journal: JournalReader) -> StoredCheckpoint:
     """The root's newest checkpoint. Raises JournalError if there is none, or if the log has lost its end."""
-    info = source.storage.get_thread(source.thread)
-    last = source.storage.last_record(source.thread)
+    info = journal.storage.get_thread(journal.thread)
+    last = journal.storage.last_record(journal.thread)
     check_length(info, last.sequence if last else 0)
-    if (newest := source.root.newest()) is None:
-        raise no_such_thread(source.thread)
+    if (newest := journal.root.newest()) is None:
+        raise no_such_thread(journal.thread)
     return newest
 
 
-class _Line:
+class _BranchSteps:
     """The steps of one branch. Its open step, if it has one, counts as that of the ordinal after its head."""
 
-    def __init__(self, source: Source, branches: Branches, head: int) -> None:
-        self._source = source
+    def __init__(self, journal: JournalReader, branches: Branches, head: int) -> None:
+        self._journal = journal
         self._branches = branches
         self._head = head
         self._forks = branches.forks_off(head)
-        saved = source.root.require(head)
-        self._open = [RecordedStep(StoredStep(source, saved, None))] if has_open_step(saved) else []
+        saved = journal.root.require(head)
+        self._open = [RecordedStep(StoredStep(journal, saved, None))] if has_open_step(saved) else []
         self.last_cursor = self._open[0].cursor if self._open else str(head)
 
     def before(self, ordinal: int, count: int) -> list[RecordedStep]:
@@ -130,4 +130,4 @@ class _Line:
 
     def _step_to(self, end: StoredCheckpoint) -> RecordedStep:
         forks = tuple(map(str, self._forks.get(end.header.parent, ())))
-        return RecordedStep(StoredStep(self._source, self._source.root.parent_of(end), end), forks)
+        return RecordedStep(StoredStep(self._journal, self._journal.root.parent_of(end), end), forks)

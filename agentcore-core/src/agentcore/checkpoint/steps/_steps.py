@@ -97,7 +97,7 @@ class RecordedStep:
     @cached_property
     def commands(self) -> tuple[Command[Any], ...]:
         """The `update` and the `goto` of each Command that was given to it as an input."""
-        given = commands_in(self._stored.source, self._stored.notes)
+        given = commands_in(self._stored.journal, self._stored.notes)
         return tuple(Command(update=dict(map(tuple, each.writes)), goto=list(each.targets)) for each in given)
 
     @cached_property
@@ -138,7 +138,7 @@ class RecordedStep:
         planner = self._stored.planner
         if planner is None or planner.reader.namespace:
             return ()
-        return self._stored.traces.model_calls_after(planner.ordinal)
+        return self._stored.recorded.model_calls_after(planner.ordinal)
 
     @property
     def messages(self) -> tuple[Message, ...]:

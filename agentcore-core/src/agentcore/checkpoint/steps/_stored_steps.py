@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from agentcore._journal.log import entries
+from agentcore.checkpoint.steps._step_records import NO_END, JournalReader, Span, StepRecords
 from agentcore.checkpoint.steps._tasks import StoredTask, tasks_of
-from agentcore.checkpoint.steps._traces import NO_END, Source, Span, Traces
 
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint
@@ -20,7 +20,7 @@ class StoredStep:
 
     def __init__(
         self,
-        source: Source,
+        journal: JournalReader,
         start: StoredCheckpoint | None,
         end: StoredCheckpoint | None,
         caller: StoredStep | None = None,
@@ -28,7 +28,7 @@ class StoredStep:
         """`caller` is the step that has called its subgraph."""
         latest = end or start
         assert latest is not None
-        self.source = source
+        self.journal = journal
         self.start = start
         self.end = end
         self.latest = latest
@@ -64,7 +64,7 @@ class StoredStep:
     @property
     def is_live(self) -> bool:
         """Whether a run that has the thread is working on this step."""
-        return self.span.before == NO_END and self.traces.reaches_end
+        return self.span.before == NO_END and self.recorded.reaches_end
 
     @cached_property
     def notes(self) -> list[Record]:
@@ -73,24 +73,24 @@ class StoredStep:
 
     @cached_property
     def tasks(self) -> list[StoredTask]:
-        return tasks_of(self.source, self.planner, self.end, self.notes) if self.planner else []
+        return tasks_of(self.journal, self.planner, self.end, self.notes) if self.planner else []
 
     @cached_property
-    def traces(self) -> Traces:
+    def recorded(self) -> StepRecords:
         # A forked subgraph's earlier steps were taken in another step of its caller.
         if self._caller and self._caller.span.after <= self.span.after:
-            return self._caller.traces
+            return self._caller.recorded
         if self.span.before == NO_END:
-            return Traces.read_open(self.source, self.latest)
-        return Traces.read(self.source, self.span)
+            return StepRecords.read_open(self.journal, self.latest)
+        return StepRecords.read(self.journal, self.span)
 
     def inner_steps(self, head: StoredCheckpoint) -> list[StoredStep]:
         """The steps of a subgraph's call that it has made, from the last checkpoint of that call."""
-        reader = self.source.reader_of(head.reader.namespace)
+        reader = self.journal.reader_of(head.reader.namespace)
         head = reader.require(head.ordinal)  # With the records of its step.
         ends = list(takewhile(lambda saved: _call_of(saved) == _call_of(head), reader.ancestry(head)))
-        steps = [StoredStep(self.source, reader.parent_of(end), end, self) for end in reversed(ends)]
-        return [*steps, StoredStep(self.source, head, None, self)] if has_open_step(head) else steps
+        steps = [StoredStep(self.journal, reader.parent_of(end), end, self) for end in reversed(ends)]
+        return [*steps, StoredStep(self.journal, head, None, self)] if has_open_step(head) else steps
 
 
 def has_open_step(head: StoredCheckpoint) -> bool:

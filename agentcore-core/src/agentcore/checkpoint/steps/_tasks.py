@@ -15,7 +15,7 @@ from agentcore.constants import END, START
 if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint, TaskKey
     from agentcore._journal.log.records import Record
-    from agentcore.checkpoint.steps._traces import Source
+    from agentcore.checkpoint.steps._step_records import JournalReader
 
 
 @dataclass
@@ -66,18 +66,18 @@ def node_of(target: str | Send) -> str:
     return target if isinstance(target, str) else target.node
 
 
-def commands_in(source: Source, notes: list[Record]) -> list[Outcome]:
+def commands_in(journal: JournalReader, notes: list[Record]) -> list[Outcome]:
     """What the Commands that were given as inputs have done to a step."""
-    return [Outcome(*source.decode(record)) for record in notes if record.kind == entries.COMMAND]
+    return [Outcome(*journal.decode(record)) for record in notes if record.kind == entries.COMMAND]
 
 
 def tasks_of(
-    source: Source, start: StoredCheckpoint, end: StoredCheckpoint | None, notes: list[Record]
+    journal: JournalReader, start: StoredCheckpoint, end: StoredCheckpoint | None, notes: list[Record]
 ) -> list[StoredTask]:
     """The tasks that were planned after a checkpoint, Sends first. `notes` are the records of their step."""
-    commands = commands_in(source, notes)
+    commands = commands_in(journal, notes)
     tasks = dict(_planned(start, commands))
-    settled = [TaskEntry(*source.decode(record)) for record in notes if record.kind == entries.TASK]
+    settled = [TaskEntry(*journal.decode(record)) for record in notes if record.kind == entries.TASK]
     if end and end.header.source == "loop" and end.header.step == start.header.step + 1:
         settled += entries_in(end)
     for entry in settled:

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from agentcore._journal.log.history import StoredCheckpoint
     from agentcore.checkpoint._effects import RecordedEffect
     from agentcore.checkpoint._usage import RecordedModelCall
+    from agentcore.checkpoint.steps._step_records import RecordedQuestion
     from agentcore.checkpoint.steps._steps import RecordedStep
     from agentcore.checkpoint.steps._stored_steps import StoredStep
     from agentcore.checkpoint.steps._tasks import StoredTask
-    from agentcore.checkpoint.steps._traces import RecordedQuestion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,26 +97,26 @@ def read_work(step: StoredStep, describe_step: Callable[[StoredStep], RecordedSt
     start = step.planner
     if start is None:
         return Work()
-    source = step.source
-    traces = step.traces
-    root = source.root.require(start.caller.root_checkpoint) if start.caller else start
+    journal = step.journal
+    recorded = step.recorded
+    root = journal.root.require(start.caller.root_checkpoint) if start.caller else start
     tasks = []
     owners: dict[str, _Owner] = {}  # By the activation of a task or an effect.
     for index, stored in enumerate(step.tasks):
-        invocation = invocation_of(source.thread, root.header.salt, stored.activation)
-        effects = dict(traces.effects_in(invocation, step.span, is_live=step.is_live))
+        invocation = invocation_of(journal.thread, root.header.salt, stored.activation)
+        effects = dict(recorded.effects_in(invocation, step.span, is_live=step.is_live))
         owners[stored.activation] = _Owner(index)
         owners.update((activation, _Owner(index, effect.id)) for activation, effect in effects.items())
         task = replace(
             describe_task(step, stored),
-            questions=tuple(traces.question(each, step.span) for each in stored.asked.values()),
+            questions=tuple(recorded.question(each, step.span) for each in stored.asked.values()),
             effects=tuple(effects.values()),
-            model_calls=traces.model_calls_in(invocation, step.span),
+            model_calls=recorded.model_calls_in(invocation, step.span),
         )
         tasks.append(task)
 
     other_subgraphs = []
-    for head in traces.subgraph_heads(start, step.span):
+    for head in recorded.subgraph_heads(start, step.span):
         assert head.caller is not None
         owner = owners.get(head.caller.activation) or _owner_by_name(head, start, tasks)
         subgraph = RecordedSubgraph(
@@ -167,7 +167,7 @@ def _owner_by_name(called: StoredCheckpoint, start: StoredCheckpoint, tasks: lis
 
 def _unowned_effects(step: StoredStep, start: StoredCheckpoint, work: Work) -> tuple[RecordedEffect, ...]:
     """The effects of a root's step that no task has, at any depth."""
-    invocations = step.traces.invocations_with_effects(start.ordinal)
+    invocations = step.recorded.invocations_with_effects(start.ordinal)
     if not invocations:
         return ()
     owned = _effects_of(work.tasks, work.other_subgraphs)
@@ -175,7 +175,7 @@ def _unowned_effects(step: StoredStep, start: StoredCheckpoint, work: Work) -> t
     found: dict[str, RecordedEffect] = {}
     for invocation in invocations:
         if invocation not in known:
-            found.update(step.traces.effects_in(invocation, step.span, is_live=step.is_live))
+            found.update(step.recorded.effects_in(invocation, step.span, is_live=step.is_live))
     return tuple(found.values())
 
 

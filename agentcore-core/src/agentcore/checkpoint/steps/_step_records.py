@@ -43,8 +43,8 @@ class RecordedQuestion:
     """The `by` of the Command that brought the answer. A Decision and a Reconciled have their own."""
 
 
-class Source:
-    """A thread that one page is read from."""
+class JournalReader:
+    """Reads one thread for one page of steps, with a reader of checkpoints for each namespace."""
 
     def __init__(self, storage: Storage, thread: str) -> None:
         self.storage = storage
@@ -77,14 +77,14 @@ class Span(NamedTuple):
         return self.after < record.sequence < self.before
 
 
-class Traces:
+class StepRecords:
     """The records of a span, by what they belong to."""
 
-    def __init__(self, source: Source, span: Span, records: Iterable[Record]) -> None:
+    def __init__(self, journal: JournalReader, span: Span, records: Iterable[Record]) -> None:
         self.span = span
         self.reaches_end = False
         """Whether a run that has the thread would go on from its last record."""
-        self._source = source
+        self._journal = journal
         self._effects: dict[str, list[tuple[Record, EffectEntry]]] = defaultdict(list)
         """By the invocation that each is in."""
         self._model_calls: dict[str, list[tuple[Record, RecordedModelCall]]] = defaultdict(list)
@@ -93,15 +93,15 @@ class Traces:
         """Subgraphs' checkpoints, by the id of each checkpoint above them."""
         self._namespaces: set[str] = set()
         for record in records:
-            self._add(check(record, source.thread))
+            self._add(check(record, journal.thread))
 
     @classmethod
-    def read(cls, source: Source, span: Span) -> Traces:
+    def read(cls, journal: JournalReader, span: Span) -> StepRecords:
         is_empty = span.before - span.after <= 1
-        return cls(source, span, () if is_empty else source.storage.read_between(source.thread, *span))
+        return cls(journal, span, () if is_empty else journal.storage.read_between(journal.thread, *span))
 
     @classmethod
-    def read_open(cls, source: Source, head: StoredCheckpoint) -> Traces:
+    def read_open(cls, journal: JournalReader, head: StoredCheckpoint) -> StepRecords:
         """Those after a branch's last checkpoint, until the thread went on with another branch."""
         last_own = max(record.sequence for record in (head.record, *head.note_records))
 
@@ -109,10 +109,10 @@ class Traces:
             return bool(record.namespace) or record.kind != entries.CHECKPOINT or record.sequence < last_own
 
         span = Span(head.record.sequence, NO_END)
-        traces = cls(source, span, takewhile(is_own, source.storage.read_between(source.thread, *span)))
-        newest = source.root.newest()
-        traces.reaches_end = newest is not None and newest.ordinal == head.ordinal
-        return traces
+        recorded = cls(journal, span, takewhile(is_own, journal.storage.read_between(journal.thread, *span)))
+        newest = journal.root.newest()
+        recorded.reaches_end = newest is not None and newest.ordinal == head.ordinal
+        return recorded
 
     def effects_in(
         self, invocation: str, span: Span, *, is_live: bool
@@ -124,8 +124,8 @@ class Traces:
                 histories[entry.identity].append((record, entry))
         for identity, history in histories.items():
             last, _ = history[-1]
-            unfinished = "running" if is_live and self._source.is_running else "unknown"
-            checkpoint_id = self._source.root.checkpoint_id(last.checkpoint)
+            unfinished = "running" if is_live and self._journal.is_running else "unknown"
+            checkpoint_id = self._journal.root.checkpoint_id(last.checkpoint)
             effect = summary_of([entry for _, entry in history], unfinished, checkpoint_id)
             yield identity, replace(effect, model_calls=self.model_calls_in(effect.id, span))
             if effect.id and effect.id != invocation:
@@ -171,21 +171,21 @@ class Traces:
         return list(heads.values())
 
     def _add(self, record: Record) -> None:
-        source = self._source
+        journal = self._journal
         if record.kind == entries.EFFECT:
-            entry = EffectEntry(*source.decode(record))
+            entry = EffectEntry(*journal.decode(record))
             self._effects[entry.parent].append((record, entry))
         elif record.kind == entries.MODEL_CALL:
-            call = call_in(record, source.thread)
+            call = call_in(record, journal.thread)
             self._model_calls[call.invocation].append((record, as_recorded(call)))
         elif record.kind == entries.ANSWER:
-            question, *answer_and_name = source.decode(record)
+            question, *answer_and_name = journal.decode(record)
             self._answers[question].append((record, answer_and_name))
         elif record.kind == entries.REFUSAL:
-            for question in source.decode(record):
+            for question in journal.decode(record):
                 self._answers[question].append((record, None))
         elif record.kind == entries.CHECKPOINT and record.namespace:
-            saved = StoredCheckpoint(source.reader_of(record.namespace), record, [])
+            saved = StoredCheckpoint(journal.reader_of(record.namespace), record, [])
             self._namespaces.add(record.namespace)
             for id in saved.parents.values():
                 self._below[id].append(saved)
