@@ -17,7 +17,12 @@ from agentcore._agent.tool_step.approvals import Approval, as_approved
 from agentcore._agent.tool_step.inner_records import is_inner_note
 from agentcore._agent.tool_step.set_aside import is_set_aside
 from agentcore._agent.turn.cut_off import cut_off_effects
-from agentcore._agent.turn.pending import PENDING_LABEL, open_inner_calls, set_aside_approvals
+from agentcore._agent.turn.pending import (
+    PENDING_LABEL,
+    open_inner_calls,
+    set_aside_approvals,
+    set_aside_times,
+)
 from agentcore._agent.turn.replies import approvals_among
 from agentcore._contract.messages import Message, ToolCall
 from agentcore.types import Interrupt
@@ -45,6 +50,7 @@ __all__ = [
     "request_id_of",
     "request_message_id",
     "set_aside_approvals",
+    "set_aside_times",
     "split_interrupts",
     "tool_name_in",
     "unknown_calls",

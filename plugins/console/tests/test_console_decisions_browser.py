@@ -63,7 +63,7 @@ def test_a_second_card_is_edited_and_approved_while_the_first_runs(shop, browse,
     assert len(shop.backlog.read("t").runs) == 1
     second.locator("[name=args]").fill('{"order": 18}')
     press(second, "Approve")
-    expect(second.get_by_role("status")).to_have_text("Approved refund. It is queued.")
+    expect(second.get_by_role("status")).to_have_text("Approved refund, with your changes. It is queued.")
 
     shop.gate.set()
     unfinished = page.get_by_role("form", name="Unfinished")

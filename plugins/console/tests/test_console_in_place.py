@@ -47,7 +47,7 @@ def test_a_double_click_decides_only_the_call_under_the_pointer(shop, browse, pa
     assert shop.refunds == paid
 
 
-def test_a_card_that_comes_under_the_pointer_takes_no_click_at_first(shop, browse):
+def test_cards_that_come_and_go_put_no_other_button_under_the_pointer(shop, browse):
     page = browse("/inbox", agent=shop.agent)
     page.evaluate(
         """() => new MutationObserver(() => {
@@ -62,8 +62,23 @@ def test_a_card_that_comes_under_the_pointer_takes_no_click_at_first(shop, brows
     cards_in(page).get_by_role("button", name="Approve").click(trial=True)
     assert page.evaluate("window.tookClicks") is False
 
+    # The page is too short to scroll, either way.
+    mine = cards_in(page).filter(has_text='"order": 17').get_by_role("button", name="Approve")
+    point_at(page, mine)
+    place = mine.bounding_box()
+    [other] = shop.agent.chat("refund 18", thread="u").pending
+    expect(cards_in(page)).to_have_count(2)
+    assert mine.bounding_box() == pytest.approx(place, abs=1)
 
-def test_an_invalid_edit_stays_open_beside_its_error_and_is_not_taken_for_no_edit(shop, browse, picture):
+    page.evaluate("scrollTo(0, 0)")
+    point_at(page, mine)
+    place = mine.bounding_box()
+    shop.agent.reject(other)
+    expect(page.get_by_text("no longer waits")).to_be_visible()
+    assert mine.bounding_box() == pytest.approx(place, abs=1)
+
+
+def test_an_edit_stays_in_sight_and_with_its_own_card_and_an_invalid_one_is_refused(shop, browse, picture):
     shop.agent.chat("refund 17", thread="t")
     page = browse("/inbox", agent=shop.agent)
     card = cards_in(page)
@@ -78,13 +93,24 @@ def test_an_invalid_edit_stays_open_beside_its_error_and_is_not_taken_for_no_edi
         expect(editor).to_have_value(edit)
     picture(page, "invalid-edit")
     page.reload()
+    card.get_by_text("Change arguments").click()
     expect(editor).to_be_visible()
     expect(editor).to_have_value('{"order": "many"}')
 
     editor.fill('{"order": 18}')
     card.get_by_role("button", name="Approve").click()
-    expect(card.get_by_role("button", name="Approve")).to_be_disabled()
-    assert shop.refunds == [18]
+    expect(card.get_by_role("status")).to_have_text("Approved refund, with your changes.")
+
+    page.goto("/work")
+    shop.agent.chat("refund 19", thread="u")
+    page.go_back()
+    expect(card).to_contain_text('"order": 19')
+    card.get_by_label("Reason").press("Tab")
+    expect(card.get_by_role("button", name="Reject")).to_be_focused()
+    card.get_by_role("button", name="Approve").click()
+    expect(card.get_by_role("status")).to_have_text("Approved refund.")
+    shop.wait_for_runs()
+    assert shop.refunds == [18, 19]
 
 
 def test_a_card_that_someone_else_settles_keeps_what_was_typed_and_says_so(shop, browse):

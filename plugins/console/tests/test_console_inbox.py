@@ -1,5 +1,6 @@
 import re
 import sys
+import time
 
 import pytest
 
@@ -16,7 +17,7 @@ def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, consol
     visitor = console()
     [form] = visitor.forms("/inbox", "/decide")
 
-    assert re.search('Approval refund t Since .* UTC { "order": 17 } To answer here', visitor.read("/inbox"))
+    assert re.search('Approval refund t Since .* UTC {"order": 17} To answer here', visitor.read("/inbox"))
     assert "needs the agent's code" in visitor.submit(
         "/decide", form, action="approve", digest=approval.digest
     )
@@ -24,16 +25,46 @@ def test_without_the_agent_an_approval_shows_but_cannot_be_answered(shop, consol
     assert not shop.refunds
 
 
-def test_a_call_that_is_set_aside_shows_after_later_messages_and_is_approved(shop, console):
-    shop.agent.chat("refund 17", thread="t", may_approve=False)
+def test_a_call_that_is_set_aside_shows_after_later_messages_and_is_approved(shop, console, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: 1_700_000_000.0)
+        shop.agent.chat("refund 17", thread="t", may_approve=False)
     shop.agent.chat("thanks", thread="t", may_approve=False)
     visitor = console(agent=shop.agent)
     [form] = visitor.forms("/inbox", "/decide")
 
+    assert "Since 2023-11-14 22:13:20 UTC" in visitor.read("/inbox")
     assert "Approved refund" in visitor.submit("/decide", form, action="approve")
     assert shop.refunds == [17] and "Nothing waits" in visitor.read("/inbox")
     chat = visitor.read("/chat", id="t")
     assert re.search("refund .* set aside .* notice .* A reviewer has approved .* Approved by ada", chat)
+    timeline = visitor.read("/timeline", id="t")
+    assert re.search("tool refund set aside .* tool refund approved by ada .* Refunded order 17", timeline)
+    assert "failed" not in chat + timeline
+
+
+def test_of_two_consoles_that_decide_at_once_one_is_told_that_it_came_too_late(shop, console):
+    def context_for(user):
+        if rivals:  # The first console has seen that the call waits, and has not queued its decision yet.
+            rival = rivals.pop()
+            [seen] = rival.forms("/inbox", "/decide")
+            assert "Approved" in rival.post("/decide", data={**seen, "action": "approve"}).text
+        return {}
+
+    rivals = []
+    agent = shop.agent.variant(context_for=context_for)
+    agent.chat("refund 17", thread="t", user="bob", may_approve=False)
+    first, second = console(agent=agent), console(agent=agent)
+    [form] = first.forms("/inbox", "/decide")
+    first.post("/chat", data={**form, "text": "hold 1"})
+    while "running" not in first.read("/chat", id="t").partition("hold {")[2]:
+        time.sleep(0.01)
+
+    rivals.append(second)
+    late = first.post("/decide", data={**form, "action": "approve", "args": '{"order": 18}'})
+    shop.gate.set()
+    shop.wait_for_runs()
+    assert "no longer waits" in late.text and shop.refunds == [17]
 
 
 def test_a_second_click_does_not_refund_again(shop, console):
@@ -86,7 +117,7 @@ def test_a_call_that_was_cut_off_shows_the_arguments_that_ran(shop, console):
         shop.agent.approve(approval, args={"order": 13})
     visitor = console()
 
-    assert 'It ran with these: { "order": 13 }' in visitor.read("/inbox")
+    assert 'It ran with these: {"order": 13}' in visitor.read("/inbox")
     assert re.search(r'refund unknown[^{]*{"order": 13}', visitor.read("/timeline", id="t"))
 
 
@@ -166,7 +197,7 @@ def test_a_call_that_was_just_cut_off_shows_its_arguments(shop, console):
 def test_an_approval_shows_its_preview(shop, console):
     tools = Toolset(shop.agent.tools).override("refund", preview=lambda arguments: "-<b>paid\n+refunded")
     shop.agent.variant(tools=tools).chat("refund 17", thread="t")
-    assert "What it would do: -<b>paid +refunded" in console().read("/inbox")
+    assert "UTC -<b>paid +refunded" in console().read("/inbox")
 
 
 def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_off(shop, console):
@@ -174,10 +205,10 @@ def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_
     agent = shop.agent.variant(model=model, tools=[code_mode(shop.agent.tools)])
     [approval] = agent.chat("Go", thread="t").pending
     visitor = console(agent=agent)
-    assert '{ "order": 13 } It is a part of this call to run_code : if 1 < 2: refund(12' in visitor.read(
+    assert '{"order": 13} It is a part of this call to run_code : if 1 < 2: refund(12' in visitor.read(
         "/inbox"
     )
 
     with pytest.raises(KeyboardInterrupt):
         agent.approve(approval)
-    assert 'The model asked for this: { "order": 13 }' in visitor.read("/inbox")
+    assert 'The model asked for this: {"order": 13}' in visitor.read("/inbox")

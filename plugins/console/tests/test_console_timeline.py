@@ -206,7 +206,7 @@ def test_threads_that_lack_steps_or_edges_say_so(shop, console):
     visitor = console()
 
     fast = visitor.read("/timeline", id="fast")
-    assert "-1 to 2 unsaved steps" in fast and '"published"' in fast and "Some edges are not recorded" in fast
+    assert "0 to 2 unsaved steps" in fast and '"published"' in fast and "Some edges are not recorded" in fast
     assert "were pruned or never imported" in visitor.read("/timeline", id="pruned")
     assert visitor.get("/timeline?id=none").status_code == visitor.get("/state?id=none").status_code == 404
 

@@ -157,7 +157,7 @@ def test_a_long_chat_has_a_way_to_its_start_and_its_pages_stay_put(shop, browse,
             agent.chat(f"Question {turn}", thread="t")
 
     def numbers():
-        return list(map(int, page.locator(".index").all_inner_texts()))
+        return [int(each) for each in page.locator(".index").all_inner_texts() if each]
 
     def follow(name):
         with page.expect_navigation():
@@ -181,7 +181,7 @@ def test_a_long_chat_has_a_way_to_its_start_and_its_pages_stay_put(shop, browse,
     assert (numbers(), page.evaluate("getSelection().toString()")) == (second, selected)
 
     follow("Start")
-    assert numbers() == list(range(-1, 49))
+    assert numbers() == list(range(49))
     expect(page.locator(".timeline > li").nth(1)).to_contain_text("Question 0")
     picture(page, "timeline-long")
     follow("Latest")

@@ -29,7 +29,7 @@ _BATCH_RECORDS = 1000
 """A batch is one transaction, which must be short: every other writer of a SQLite file waits for it."""
 _PAUSE_SECONDS = 0.02
 """Between batches, so that callers and other processes get their turn."""
-_SWEEP_SECONDS = 30.0
+_SWEEP_SECONDS = 2.0
 """How often old entries are compared. Few changes leave one old: an import does, and pruning."""
 _SWEEP_SHARE = 0.02
 """In a large database, sweeps are so rare that they take at most this share of the time."""

@@ -7,8 +7,9 @@ has gone. So a crash may leave it on a thread that has no approvals, and never t
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentcore._agent.graph_state import SET_ASIDE
 from agentcore._agent.tool_step.approvals import Approval
@@ -40,6 +41,11 @@ def set_aside_approvals(saver: BaseCheckpointSaver, thread: str) -> tuple[Approv
     has_claims = any(entry["claimed_by"] for entry in entries)
     unstarted = _unstarted_calls(head) if has_claims and not is_being_written(saver, str(thread)) else ()
     return approvals_of((entry for entry in entries if entry["claimed_by"] in ("", *unstarted)), thread)
+
+
+def set_aside_times(state: Mapping[str, Any]) -> dict[str, float]:
+    """When each call in a chat's state was set aside, in seconds since 1970, by its approval's id."""
+    return {entry["approval"].id: entry["asked_at"] for entry in entries_of(state.get(SET_ASIDE))}
 
 
 def open_inner_calls(saver: BaseCheckpointSaver, thread: str) -> list[ToolCall]:

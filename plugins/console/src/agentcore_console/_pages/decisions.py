@@ -14,13 +14,12 @@ from agentcore.errors import ResumeError
 from agentcore.runs import Run
 from agentcore_console._running.agents import Agents
 from agentcore_console._running.failures import WITHHELD, FailedRun
-from agentcore_console._running.operator import Operator
+from agentcore_console._running.operator import SETTLED, Operator
 from agentcore_console._running.standing import Standing, standing_of
 from agentcore_console._web.answers import fields_of, read_answer, read_value
 from agentcore_console._web.site import Site
 from agentcore_console._web.views import Visit
 
-_SETTLED = "That no longer waits: someone has settled it, or a new message withdrew it."
 _PATIENCE_SECONDS = 0.5
 """How long a form waits for its run, so that a quick refusal shows beside what was typed."""
 
@@ -70,7 +69,7 @@ class _Forms:
         with self._turn_at(visit) as standing:
             approval = next((each for each in standing.approvals if (each.id, each.digest) == seen), None)
             if approval is None:
-                raise ResumeError(_SETTLED)
+                raise ResumeError(SETTLED)
             if visit.chose("approve", "reject"):
                 decision = approval.approved(args=visit.json_object("args", "The arguments"), by=by)
             else:
@@ -83,14 +82,15 @@ class _Forms:
                     raise AgentCoreError(f"{error} {WITHHELD}") from None
                 raise
         verdict = "Approved" if decision.approved else "Rejected"
-        return self._report(operator, run, approval.id, f"{verdict} {approval.name}.")
+        edit = "" if decision.args is None else ", with your changes"
+        return self._report(operator, run, approval.id, f"{verdict} {approval.name}{edit}.")
 
     def answer(self, visit: Visit) -> str:
         """Answer a thread's question."""
         with self._turn_at(visit) as standing:
             question = next((each for each in standing.questions if each.id == visit.form.get("id")), None)
             if question is None:
-                raise ResumeError(_SETTLED)
+                raise ResumeError(SETTLED)
             answer = read_answer(visit, question.response_schema)
             operator = self._agents.require_operator(standing.thread)
             run = operator.answer(standing.thread, question.id, answer, by=visit.session.name)
@@ -112,7 +112,7 @@ class _Forms:
                 value = read_value(visit) if done else None
                 self._agents.saver.reconcile(thread, id, done=done, result=value, by=by)
             else:
-                raise ResumeError(_SETTLED)
+                raise ResumeError(SETTLED)
         return f"Recorded as {'done' if done else 'not done'}."
 
     def go_on(self, visit: Visit) -> str:
@@ -144,8 +144,10 @@ class _Forms:
             return f"{done} It is queued."
         standing, failure = self._outcome(operator, run)
         waiting = [*(each.id for each in standing.approvals), *(each.id for each in standing.questions)]
-        if failure and (answered in waiting or isinstance(failure.run.error, ResumeError)):
+        if failure and answered in waiting:
             raise AgentCoreError(failure.problem)
+        if failure and isinstance(failure.run.error, ResumeError):
+            raise ResumeError(SETTLED)
         return done
 
     def _outcome(self, operator: Operator, run: Run) -> tuple[Standing, FailedRun | None]:

@@ -35,6 +35,6 @@ def _show(agents: Agents, index: ThreadIndex, visit: Visit) -> Page:
         with suppress(JournalError):  # The list of threads shows that it is damaged.
             if standing := standing_of(agents, found.thread.info.id):
                 rows.append(standing)
-    # By its step and not its last change, so that deciding on one of a thread's cards does not move the rest.
-    rows.sort(key=lambda row: (row.needs_decision, str(row.step_began)), reverse=True)
+    # Not by its last change, so that neither a decision nor a customer's message moves a thread's cards.
+    rows.sort(key=lambda row: (row.needs_decision, str(row.waits_since)), reverse=True)
     return Page("inbox.html", {**values, "rows": rows})

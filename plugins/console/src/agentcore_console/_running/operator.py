@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,12 +12,15 @@ from typing import Any
 from agentcore import AgentCoreError, ChatAgent, Decision, Message, Regenerate, SettingError
 from agentcore.checkpoint.base import BaseCheckpointSaver, ThreadInfo
 from agentcore.constants import START
+from agentcore.errors import ResumeError
 from agentcore.graph import CompiledStateGraph
 from agentcore.runs import Backlog, Restart, Run, Runner, Step
 from agentcore.types import Command
 
 ORIGIN = "console"
 """Marks the runs that a console has started. It does no others, except those that these wait behind."""
+
+SETTLED = "That no longer waits: someone has settled it, or a new message withdrew it."
 
 _UNNAMED = "LangGraph"
 _DRAIN_SECONDS = 2
@@ -99,13 +103,13 @@ class Operator:
     def decide(self, thread: str, decision: Decision) -> Run:
         """Queue the decision on a call, unless the agent can tell already that it would refuse it."""
         if self.agent is None:
-            return self._start(thread, Command(resume={decision.id: decision}))
+            return self._start_reply(thread, decision.id, Command(resume={decision.id: decision}))
         self.agent.check_decision(decision, context=self.context_on(thread))
-        return self._start(thread, decision)
+        return self._start_reply(thread, decision.id, decision)
 
     def answer(self, thread: str, question_id: str, answer: Any, *, by: str) -> Run:
         """Queue the answer to a thread's question."""
-        return self._start(thread, Command(resume={question_id: answer}, by=by))
+        return self._start_reply(thread, question_id, Command(resume={question_id: answer}, by=by))
 
     def go_on(self, thread: str) -> Run:
         """Continue a thread that has failed, crashed, or stopped without a question."""
@@ -138,6 +142,21 @@ class Operator:
         finally:
             del self._replies[run.thread, run.id]
 
+    def _start_reply(self, thread: str, question_id: str, input: Any) -> Run:
+        """Queue the reply to a question. Raises ResumeError if another console has just queued its own.
+
+        Both give their run the same id, so only one is stored. A reply that has failed may be sent again, and
+        so the id also depends on the last that has ended.
+        """
+        prefix = f"reply-{_short_digest(question_id)}-"
+        runs = Backlog(self._saver).runs(thread)
+        last = next((run.id for run in runs if run.id.startswith(prefix) and run.ended_at), "")
+        sender = secrets.token_hex(8)
+        run = self._start(thread, input, run_id=prefix + _short_digest(last), details={"sender": sender})
+        if run.details.get("sender") != sender:
+            raise ResumeError(SETTLED)
+        return run
+
     def _start(self, thread: str, input: Any, **options: Any) -> Run:
         return self.runner.start(input, thread=thread, context=self.context_on(thread), **options)
 
@@ -146,4 +165,8 @@ def _name_of(graph: CompiledStateGraph[Any, Any, Any, Any]) -> str:
     """Return a graph's name. One that has none gets one from its nodes, so that no other takes its runs."""
     if graph.name != _UNNAMED:
         return graph.name
-    return f"graph-{sha256(repr(sorted(graph.nodes)).encode()).hexdigest()[:8]}"
+    return f"graph-{_short_digest(repr(sorted(graph.nodes)))[:8]}"
+
+
+def _short_digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from agentcore import Approval, Decision, Message, ToolCall
@@ -15,6 +15,7 @@ from agentcore.chat_state import (
     effect_key,
     open_inner_calls,
     set_aside_approvals,
+    set_aside_times,
     split_interrupts,
     unknown_calls,
 )
@@ -90,6 +91,20 @@ class Standing:
     def step_began(self) -> datetime | None:
         """When the step began in which it has paused or was cut off."""
         return datetime.fromisoformat(self.overview.created_at) if self.overview else None
+
+    def asked_at(self, approval: Approval) -> datetime | None:
+        """Return when an approval was asked for. If it was set aside, the chat may have gone on since."""
+        seconds = set_aside_times(self.overview.values).get(approval.id) if self.overview else None
+        return self.step_began if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
+
+    def cut_off_at(self, id: str) -> int | None:
+        """Return when one of the `unknown_calls` began, in microseconds, if its effects are on record."""
+        return next((effect.microseconds for effect in self.effects_of[id]), None)
+
+    @property
+    def waits_since(self) -> datetime | None:
+        """When the oldest of its approvals was asked for, or else when its step began."""
+        return min(filter(None, map(self.asked_at, self.approvals)), default=self.step_began)
 
     def edit_of(self, call: ToolCall) -> Mapping[str, Any] | None:
         """Return the arguments that ran, if a reviewer changed them."""

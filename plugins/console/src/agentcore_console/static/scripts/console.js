@@ -1,6 +1,6 @@
-// Starts a page's live updates, and adds its shortcuts.
+// Starts a page's live updates, and adds its shortcuts and guards.
 
-import { restoreDrafts } from "./drafts.js";
+import { editedFields, restoreDrafts } from "./drafts.js";
 import "./forms.js";
 import { showLocalTimes, watch } from "./live.js";
 
@@ -14,6 +14,12 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     if (event.target.value.trim()) event.target.form.requestSubmit();
   }
+});
+
+// An edit that is out of sight could be approved unseen.
+document.addEventListener("click", (event) => {
+  const section = event.target.closest(".ask [open] > summary")?.parentElement;
+  if (section && editedFields(section).length) event.preventDefault();
 });
 
 showLocalTimes(document);

@@ -1,7 +1,7 @@
 // What became of a form: the sentence that it shows, and whether it can still be sent.
 
 import { editedFields } from "./drafts.js";
-import { steadily } from "./steady.js";
+import { holdsPointersPlace, steadily } from "./steady.js";
 
 const LINGER_MILLISECONDS = 5000;
 const GONE = "This no longer waits: someone has settled it, or it was withdrawn.";
@@ -23,7 +23,7 @@ export function showOutcome(form, tone, sentence) {
 
 /** Whether a form that the server no longer shows should stay, since a person is looking at it. */
 export function shouldStay(form) {
-  return form.matches(":hover, :focus-within, :has(.outcome)") || editedFields(form).length > 0;
+  return holdsPointersPlace(form) || form.matches(":focus-within, :has(.outcome)") || editedFields(form).length > 0;
 }
 
 /** Close a form that the server no longer shows. It goes soon, unless it holds text that was never sent. */
@@ -44,7 +44,7 @@ export function reopen(form) {
 }
 
 export function removeClosedForms() {
-  const forms = [...document.querySelectorAll("form[data-closed]:not(:hover)")];
+  const forms = [...document.querySelectorAll("form[data-closed]")].filter((form) => !holdsPointersPlace(form));
   const due = forms.filter((form) => Number(form.dataset.closed) < performance.now());
   if (due.length) steadily(() => due.forEach((form) => form.remove()));
 }

@@ -26,6 +26,24 @@ function placeOf(form) {
   return (form.querySelector("button:not([hidden])") ?? form).getBoundingClientRect().top;
 }
 
+/** Which buttons a form has, and where across the window. */
+function buttonsOf(form) {
+  return [...form.querySelectorAll("button")].map((each) => `${each.value} ${each.getBoundingClientRect().left}`).join();
+}
+
+/** Whether a form is under the pointer, or in sight above one that is. If it went, another might take that place. */
+export function holdsPointersPlace(form) {
+  const hovered = guardedForms().find((each) => each.matches(":hover"));
+  const { top, bottom } = form.getBoundingClientRect();
+  return hovered !== undefined && bottom > 0 && top <= hovered.getBoundingClientRect().top;
+}
+
+/** Scroll to a place, and lengthen the page if it is too short for that. */
+function scrollFreelyTo(top) {
+  document.documentElement.style.minHeight = `${top + innerHeight}px`;
+  scrollTo(scrollX, top);
+}
+
 function ignoreClicksBriefly(form) {
   form.dataset.moved = "";
   clearTimeout(timers.get(form));
@@ -36,15 +54,20 @@ function ignoreClicksBriefly(form) {
 export function steadily(change) {
   const forms = guardedForms();
   const places = new Map(forms.map((form) => [form, placeOf(form)]));
+  const buttons = new Map(forms.map((form) => [form, buttonsOf(form)]));
   const inUse = forms.find((form) => form.matches(":hover")) ?? forms.find((form) => form.matches(":focus-within"));
   const wasAtEnd = innerHeight + scrollY >= document.body.scrollHeight - END_PIXELS;
 
   change();
 
-  if (inUse?.isConnected) scrollBy(0, placeOf(inUse) - places.get(inUse));
-  else if (wasAtEnd && document.querySelector("[data-follows-end]")) scrollTo(0, document.body.scrollHeight);
+  if (inUse?.isConnected) {
+    scrollFreelyTo(placeOf(inUse) + scrollY - places.get(inUse));
+  } else {
+    document.documentElement.style.minHeight = "";
+    if (wasAtEnd && document.querySelector("[data-follows-end]")) scrollTo(0, document.body.scrollHeight);
+  }
   for (const form of guardedForms()) {
-    const hasStayed = Math.abs(placeOf(form) - places.get(form)) < 1;
+    const hasStayed = Math.abs(placeOf(form) - places.get(form)) < 1 && buttonsOf(form) === buttons.get(form);
     if (!hasStayed) ignoreClicksBriefly(form);
   }
 }
