@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentcore import ChatAgent, Notice, SettingError, ToolCall, ToolContext, tool
+from agentcore import ChatAgent, Notice, OutcomeUnknownError, SettingError, ToolCall, ToolContext, tool
 from agentcore.checkpoint.memory import InMemorySaver
 from agentcore.graph import START, StateGraph
 from agentcore.runs import Runner
@@ -171,6 +171,35 @@ def test_a_run_that_its_program_does_itself_is_listed_without_a_button(shop, con
     shop.gate.set()
     chat.join()
     assert "Nothing is running" in visitor.read("/work")
+
+
+@pytest.mark.parametrize("is_in_subgraph", [False, True])
+def test_a_verdict_on_one_try_of_a_payment_does_not_settle_the_next(shop, console, is_in_subgraph):
+    tries = []
+
+    def transfer():
+        tries.append("sent")
+        raise OutcomeUnknownError("The bank hung up.")
+
+    def pay(state, runtime):
+        runtime.effect("transfer", transfer)
+
+    inner = StateGraph(dict).add_node(pay).add_edge(START, "pay").compile()
+    builder = StateGraph(dict).add_node("settle", inner if is_in_subgraph else pay).add_edge(START, "settle")
+    graph = builder.compile(shop.saver)
+    with pytest.raises(OutcomeUnknownError):
+        graph.invoke({}, {"configurable": {"thread_id": "t"}})
+    visitor = console(agent=graph)
+    [first] = visitor.forms("/inbox", "/reconcile")
+    visitor.submit("/reconcile", first, action="not-done")
+    visitor.submit("/continue", {"thread": "t"})
+
+    # A colleague has asked the bank before the second try, and answers only now.
+    assert "no longer waits" in visitor.submit("/reconcile", first, action="not-done")
+    visitor.submit("/continue", {"thread": "t"})
+    assert len(tries) == 2
+    [second] = visitor.forms("/inbox", "/reconcile")
+    assert visitor.submit("/reconcile", second, action="done") == "Recorded as done."
 
 
 def test_a_call_that_a_failed_chat_has_moved_past_is_reconciled_and_continued(shop, console):

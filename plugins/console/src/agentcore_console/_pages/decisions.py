@@ -108,9 +108,9 @@ class _Forms:
                 result = f"{verdict} {visit.form.get('value', '')}".strip()
                 agent = self._agents.require_operator(thread).require_agent()
                 agent.reconcile(call, result, thread=thread, done=done, by=by)
-            elif id in [effect.idempotency_key for effect in standing.effects]:
+            elif effect := standing.effects.get(id):
                 value = read_value(visit) if done else None
-                self._agents.saver.reconcile(thread, id, done=done, result=value, by=by)
+                self._agents.saver.reconcile(thread, effect, done=done, result=value, by=by)
             else:
                 raise ResumeError(SETTLED)
         return f"Recorded as {'done' if done else 'not done'}."

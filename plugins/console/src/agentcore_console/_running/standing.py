@@ -23,6 +23,7 @@ from agentcore.checkpoint.base import RecordedEffect, ThreadInfo, ThreadOverview
 from agentcore.runs import OpenWork, Run
 from agentcore.types import Command, Interrupt, UnknownEffect
 from agentcore_console._running.agents import Agents
+from agentcore_console._running.cut_off import by_try
 from agentcore_console._running.failures import FailedRun, failures_on
 from agentcore_console._running.operator import ORIGIN, Operator
 from agentcore_console._web.values import conversation_in
@@ -54,8 +55,8 @@ class Standing:
     """None for a new chat, and for a finished thread in which nothing waits."""
     approvals: Sequence[Approval] = ()
     questions: Sequence[Interrupt] = ()
-    effects: Sequence[UnknownEffect] = ()
-    """The effects that were cut off in the thread's unfinished step."""
+    effects: Mapping[str, UnknownEffect] = field(default_factory=dict)
+    """The effects that were cut off in the thread's unfinished step, each by an id of its latest try."""
     unknown_calls: Mapping[str, ToolCall] = field(default_factory=dict)
     """The cut-off calls that a chat has moved past, each by an id that no other has."""
     effects_of: Mapping[str, Sequence[RecordedEffect]] = field(default_factory=dict)
@@ -177,7 +178,7 @@ def _with_cards(standing: Standing, agents: Agents, messages: list[Message], ans
         standing,
         approvals=[each for each in approvals if each.id not in answered],
         questions=[each for each in questions if each.id not in answered],
-        effects=overview.unknown_effects,
+        effects=by_try(saver, standing.thread, overview.unknown_effects),
         unknown_calls=unknown,
         effects_of={id: agents.cut_off.of(standing.thread, id, call) for id, call in unknown.items()},
         calls={effect_key(call): call for call in calls},
