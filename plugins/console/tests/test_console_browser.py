@@ -21,16 +21,19 @@ def test_a_person_signs_in_inspects_approves_reconciles_and_chats(shop, browse, 
     approve(page, shop)
     reconcile(page, shop)
     chat_and_watch_it_run(page, shop)
+    page.goto("/nowhere")
+    expect(page.get_by_role("link", name="list of threads")).to_be_visible()
 
 
 def sign_in_by_keyboard(page):
     expect(page.get_by_label("Token")).to_be_focused()
-    page.keyboard.type("wrong\n")
-    expect(page.get_by_role("alert")).to_contain_text("not this console's token")
-    expect(page.get_by_label("Token")).to_be_focused()
-    page.keyboard.type("open-sesame")
+    page.keyboard.type("wrong")
     page.keyboard.press("Tab")
     page.keyboard.type("ada\n")
+    expect(page.get_by_role("alert")).to_contain_text("not this console's token")
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("open-sesame\n")
+    expect(page.locator("#sign-out")).to_contain_text("ada")
     expect(page.get_by_role("heading")).to_have_text("Threads")
     assert page.evaluate("document.cookie") == "" and len(page.context.cookies()) == 1
 
@@ -79,7 +82,7 @@ def approve(page, shop):
     expect(card.get_by_label("Reason")).to_be_focused()
     assert not shop.refunds
 
-    card.get_by_role("button", name="Approve").click()
+    tab_to(page, card.get_by_role("button", name="Approve"), key="Shift+Tab")
     expect(card.get_by_role("status")).to_have_text("Approved refund.")
     assert shop.refunds == [17]
 
@@ -112,11 +115,11 @@ def chat_and_watch_it_run(page, shop):
     assert page.evaluate("window.wasNotReloaded")
 
 
-def tab_to(page, target):
+def tab_to(page, target, key="Tab"):
     """And press Enter there."""
     target.wait_for()
     for _ in range(40):
-        page.keyboard.press("Tab")
+        page.keyboard.press(key)
         if target.evaluate("it => it === document.activeElement"):
             return page.keyboard.press("Enter")
     pytest.fail(f"Tab does not reach {target}")

@@ -211,6 +211,18 @@ def test_a_scripts_call_stands_beside_its_script(shop, browse, picture):
     assert call["y"] == source["y"] and call["x"] < source["x"]
     picture(page, "script")
 
+    page.goto("/thread?id=t")
+    outer = page.locator(".tool-call").first
+    outer.locator("summary").first.click()
+    expect(outer.locator(".badge")).to_have_text(["waiting", "done", "waiting"])
+    assert outer.locator("pre").first.inner_text() == script
+    press(page, "Approve")
+    expect(page.locator("form pre", has_text='"order": 18')).to_be_visible()
+    page.goto("/timeline?id=t")
+    calls = ["run_code waiting", "look_up", "refund approved by ada", "look_up", "refund waiting"]
+    expect(page.locator(".call .what", has_text="tool")).to_have_text([f"tool {each}" for each in calls])
+    assert shop.refunds == [17]
+
 
 def test_the_work_of_another_runner_is_stopped_and_cancelled(shop, browse, picture, broken_words):
     agent = ChatAgent(MockModel(echo), name="billing", checkpointer=shop.saver)

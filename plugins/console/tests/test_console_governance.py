@@ -94,8 +94,8 @@ def test_a_governed_payment_that_is_cut_off_names_the_providers_key_and_links_to
 
 def test_an_escalated_calls_card_follows_its_review_and_a_new_message_withdraws_it(shop, bank, picture):
     bank.admin.set_policy("careful", "escalate")
-    calls = [ToolCall(id=str(order), name="refund", args={"order": order}) for order in (17, 18)]
-    model = MockModel([calls[0], "Paid.", calls[1], "As you wish."])
+    calls = [ToolCall(id=str(order), name="refund", args={"order": order}) for order in (17, 18, 19)]
+    model = MockModel([calls[0], "Paid.", calls[1], "As you wish.", calls[2], "Sorry."])
     with ChatAgent(model, tools=bank.tools, checkpointer=shop.saver) as agent:
         agent.chat("Refund order 17", thread="t")
         page = bank.browse("ada", "/inbox", agent=agent)
@@ -120,8 +120,13 @@ def test_an_escalated_calls_card_follows_its_review_and_a_new_message_withdraws_
         page.get_by_label("Message").fill("Never mind")
         page.keyboard.press("Enter")
         expect(page.get_by_role("log")).to_contain_text("As you wish.")
+        assert "partway" not in agent.history("t")[-3].text
         page.goto("/pages/governance/reviews")
         expect(page.locator("[data-label=Status]")).to_have_text(["withdrawn", "approved"])
+
+        agent.reject(agent.chat("Refund order 19", thread="t").pending[0])
+        page.goto("/chat?id=t")
+        expect(page.locator(".tool-call .badge")).to_have_text(["done", "withdrawn", "rejected"])
     assert bank.paid == [17]
 
 

@@ -105,13 +105,15 @@ class CallReader:
         self._asked.update((key, request.call) for key, request in requests.items())
         replies |= replies_among(_own_messages(task))
         yield from map(_from_model_call, task.model_calls)
-        yield from self.calls_among(task.effects, replies, requests)
         ran = {effect.key for effect in task.effects}
+        calls = list(self.calls_among(task.effects, replies, requests))
         for key, request in requests.items():
             if key not in ran:
                 reply = replies.pop(key, None)
                 status = _status_without_effect(task, request, reply)
-                yield self._with_reply(self._tool_call(key, status, request), reply)
+                place = 0 if _notes_of(key, task.effects) else len(calls)  # A script stands before its calls.
+                calls.insert(place, self._with_reply(self._tool_call(key, status, request), reply))
+        yield from calls
 
     def calls_among(
         self, effects: Sequence[RecordedEffect], replies: dict[str, Message], requests: Mapping[str, _Request]
@@ -135,6 +137,11 @@ class CallReader:
     ) -> ShownCall:
         message = stored_message(effect.result)
         status = _status_of(effect, message, reply)
+        if status == "failed" and request:  # Another system may have held the call, and asked for approval.
+            if request.decision and not request.decision.approved:
+                status = "rejected"
+            elif request.is_undecided and not effect.errors:
+                status = "withdrawn"
         if effect.stage == "tool":
             call = self._tool_call(effect.key, status, request)
         else:
@@ -191,6 +198,15 @@ def reconciled_in(step: RecordedStep) -> Iterator[ShownCall]:
             yield _as_reconciled(ShownCall(stage="tool", name=message.name or "", status="unknown"), message)
 
 
+def with_script_effects(task: StepTask, unowned: Sequence[RecordedEffect]) -> StepTask:
+    """Give a task the effects of its script. Until that ends, only their notes say whose they are."""
+    plan = task.read_input() if unowned and task.is_send else None
+    if not (isinstance(plan, Mapping) and isinstance(call := plan.get("call"), ToolCall)):
+        return task
+    scripts = {note.parent_id for note in _notes_of(effect_key(call), unowned)}
+    return replace(task, effects=(*task.effects, *(each for each in unowned if each.parent_id in scripts)))
+
+
 def replies_among(messages: Iterable[Message]) -> dict[str, Message]:
     """Return the tool messages, by the keys of their calls' effects."""
     return {effect_key(message): message for message in messages if message.role == "tool"}
@@ -221,6 +237,11 @@ def _requests_of(task: StepTask, questions: Sequence[RecordedQuestion]) -> dict[
     return requests
 
 
+def _notes_of(key: str, effects: Sequence[RecordedEffect]) -> list[RecordedEffect]:
+    """The notes of the calls that a tool call has made, given the key of its effect."""
+    return [each for each in effects if is_inner_note(each.key) and each.key.endswith(f" {key}")]
+
+
 def _own_messages(task: StepTask) -> Iterator[Message]:
     """A script's noted replies, and what a Send's task has written, though its step may be open."""
     for effect in task.effects:
@@ -248,7 +269,7 @@ def _status_without_effect(task: StepTask, request: _Request, reply: Message | N
     if request.decision and not request.decision.approved:
         return "rejected"
     if reply is None:
-        return "waiting" if request.is_undecided else "pending"
+        return "waiting" if request.is_undecided or task.status == "paused" else "pending"
     if is_set_aside(reply):
         return "set aside"
     if request.is_undecided:

@@ -11,7 +11,14 @@ from agentcore import Approval, Message, Usage
 from agentcore.chat_state import is_notice, read_notice
 from agentcore.checkpoint.steps import RecordedQuestion, RecordedStep, RecordedSubgraph, StepTask
 from agentcore.constants import START
-from agentcore_console._timeline.calls import CallReader, ShownCall, reconciled_in, replies_among, usage_of
+from agentcore_console._timeline.calls import (
+    CallReader,
+    ShownCall,
+    reconciled_in,
+    replies_among,
+    usage_of,
+    with_script_effects,
+)
 from agentcore_console._timeline.changes import Change, changes_in, is_bookkeeping, writes_of
 from agentcore_console._web.values import as_code, node_name
 
@@ -178,7 +185,9 @@ def statuses_in(rows: Iterable[Row]) -> dict[str, str]:
 
 
 def _row_of(step: RecordedStep, calls: CallReader) -> Row:
-    begun = _begun(step)
+    begun = [with_script_effects(task, step.other_effects) for task in _begun(step)]
+    owned = {effect.id for task in begun for effect in task.effects}
+    unowned = [effect for effect in step.other_effects if effect.id not in owned]
     replies = replies_among(() if step.is_pruned or step.kind != "loop" else step.messages)
     shows_writes = len(begun) > 1 or step.kind != "loop"
     tasks = [
@@ -192,7 +201,7 @@ def _row_of(step: RecordedStep, calls: CallReader) -> Row:
         )
     rest = ShownTask(
         name="",
-        calls=[*calls.calls_among(step.other_effects, replies, {}), *reconciled_in(step)],
+        calls=[*calls.calls_among(unowned, replies, {}), *reconciled_in(step)],
         subgraphs=[_subgraph_of(each, "", calls) for each in step.other_subgraphs],
     )
     omitted = max(len(begun) - _MAX_TASKS, 0)

@@ -87,8 +87,12 @@ def _money(amount: float) -> str:
 
 
 def own_labels(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the application's part of a thread's metadata, without that of AgentCore and its plugins."""
-    return {key: value for key, value in metadata.items() if not key.startswith(("agentcore.", "agentcore_"))}
+    """Return the application's part of a thread's metadata, without what runs and plugins put there."""
+    return {
+        key: value
+        for key, value in metadata.items()
+        if key != "run_id" and not key.startswith(("agentcore.", "agentcore_"))
+    }
 
 
 FILTERS: dict[str, Any] = {
