@@ -1,24 +1,36 @@
-"""Times the console's pages over many threads, or over one long chat.
+"""Times the console's slowest pages, over 100,000 threads and over chats of 5,000 turns.
 
-usage: console.py [DATABASE] [THREADS | long]
+usage: console.py [PLACE [CASE ...]]
 
-DATABASE is the spec of a checkpointer, by default a temporary SQLite file. An empty one is first filled with
-short chats of 1,000 users over 90 days. Each figure is the median of five requests.
+PLACE is a folder, which gets a SQLite file for each case, or the spec of a checkpointer, which gets them all.
+By default it is a temporary folder. A case that PLACE has already is not filled again. The cases are:
 
-With "long", it is filled with one chat of 5,000 turns instead. Each request then goes to a new console on a
-new connection, which has nothing of the thread in memory.
+  threads    short chats of 1,000 users over 90 days
+  long       a chat whose context window drops old turns
+  waiting    a chat without a window, which waits for an approval
+  unknown    a chat without a window, with a call of unknown outcome in its second turn
+  pruned     a chat without a window, whose one step holds all 20,000 messages
+  unindexed  the chat of "waiting", before the index has read any of it
+
+Each request goes to a new console on a new connection, which has nothing of the threads in memory. A figure
+is the median of three, in CPU time of this process, which leaves out the work of a database server.
 """
 
 from __future__ import annotations
 
+import gc
+import html
 import random
+import re
 import statistics
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
+from typing import Any, NamedTuple
 from unittest import mock
 
 from starlette.testclient import TestClient
@@ -28,9 +40,11 @@ from agentcore import (
     ChatAgent,
     ContextWindow,
     ModelRequest,
+    OutcomeUnknownError,
     Prices,
     ToolCall,
     ToolError,
+    Usage,
     default_registry,
     tool,
 )
@@ -40,37 +54,35 @@ from agentcore.testing import MockModel
 from agentcore.thread_index import ThreadIndex
 from agentcore_console import create_app
 
+THREADS = 100_000
 USERS = 1000
 DAYS = 90
 CHATS = 2000
 """How many different chats are run. The threads are copies of those."""
 BATCH = 500
-PAGES = {
-    "The list": "/",
-    "One user's threads": "/?user=user7",
-    "Threads with failed calls": "/?status=failed-calls",
-    "A rare word": "/?q=word777",
-    "A word in every thread": "/?q=order",
-    "Four such words": "/?q=where+is+the+order",
-    "A phrase in every thread": '/?q="where+is+the+order"',
-    "A word in none": "/?q=zebra",
-    "The inbox": "/inbox",
-    "The work": "/work",
-    "The cost of 90 days": "/cost?days=90",
-}
 TURNS = 5000
-LONG_PAGES = {
-    "The latest steps": "/timeline?id=long",
-    "The first steps": "/timeline?id=long&after=0",
-    "Steps in the middle": "/timeline?id=long&at=12000",
-    "The state at the end": "/state?id=long",
-    "The transcript": "/thread?id=long",
-    "The transcript's start": "/thread?id=long&after=0",
+LOST_ORDER = 200_001
+SHOWN = 6
+"""How many of a case's pages the table has."""
+LIST_PAGES = {
+    "the list": "/",
+    "one user's threads": "/?user=user7",
+    "failed calls": "/?status=failed-calls",
+    "a rare word": "/?q=word777",
+    "a word in none": "/?q=zebra",
+    "a word in all": "/?q=order",
+    "12 words in all": "/?q=where+is+the+order+was+sent+on+monday+and+should+be+with",
+    "a phrase in all": '/?q="where+is+the+order"',
+    "inbox": "/inbox",
+    "work": "/work",
+    "cost of 90 days": "/cost?days=90",
 }
 
 
 def look_up(order: int) -> str:
     """Find an order."""
+    if order == LOST_ORDER:
+        raise OutcomeUnknownError("The carrier hung up.")
     if order % 50 == 1:
         raise ToolError("The carrier's service is down.")
     return f"The order {order} was sent on Monday, and should be with you by the end of the week."
@@ -107,11 +119,11 @@ def run_chats() -> InMemorySaver:
     return saver
 
 
-def fill(saver: BaseCheckpointSaver, threads: int) -> None:
+def fill_threads(saver: BaseCheckpointSaver) -> None:
     chats = run_chats()
-    for first in range(0, threads, BATCH):
+    for first in range(0, THREADS, BATCH):
         commits = []
-        for number in range(first, min(first + BATCH, threads)):
+        for number in range(first, min(first + BATCH, THREADS)):
             info = chats.get_thread(str(number % CHATS))
             assert info is not None
             records = list(chats.read_records(info.id))
@@ -126,67 +138,125 @@ def fill(saver: BaseCheckpointSaver, threads: int) -> None:
         saver.unlock_all(names)
 
 
+def agent_on(saver: BaseCheckpointSaver, window: ContextWindow | None = None) -> ChatAgent[Any, Any]:
+    def reply_briefly(request: ModelRequest) -> list[object]:
+        """Left to itself, the mock would keep every request of a long chat, and count its tokens."""
+        model.requests.clear()
+        return [reply(request), Usage(900, 20)]
+
+    model = MockModel(reply_briefly)
+    return ChatAgent(model, tools=[look_up, refund], window=window, checkpointer=saver)
+
+
+def ask_about(orders: list[int], agent: ChatAgent[Any, Any], thread: str) -> None:
+    for order in orders:
+        agent.chat(f"Where is the order {order}?", thread=thread)
+
+
+ORDERS = list(range(1, 2 * TURNS, 2))
+
+
 def fill_long(saver: BaseCheckpointSaver) -> None:
-    """One chat whose every turn has a tool call, and whose context window drops old turns."""
-    agent = ChatAgent(MockModel(reply), tools=[look_up], window=ContextWindow(4000), checkpointer=saver)
-    for turn in range(TURNS):
-        agent.chat(f"Where is the order {2 * turn + 1}?", thread="long")
+    ask_about(ORDERS, agent_on(saver, ContextWindow(4000)), "long")
 
 
-def report(name: str, work: Callable[[], object], times: int = 5) -> None:
-    """Print how long the work takes, and how much of that is this process's own CPU time."""
-    walls = []
-    cpus = []
-    for _ in range(times):
-        wall = time.perf_counter()
-        cpu = time.process_time()
-        work()
-        walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() - cpu)
-    print(
-        f"{name:32}{1000 * statistics.median(walls):9.0f} ms{1000 * statistics.median(cpus):9.0f} ms of CPU"
-    )
+def fill_waiting(saver: BaseCheckpointSaver) -> None:
+    ask_about([*ORDERS, 100], agent_on(saver), "waiting")
 
 
-def time_pages(saver: BaseCheckpointSaver) -> None:
-    client = TestClient(create_app(checkpointer=saver, token="benchmark"), base_url="http://127.0.0.1")
-    report(
-        "Signing in, with the first page",
-        partial(client.post, "/sign-in", data={"token": "benchmark", "name": "ada"}),
-        1,
-    )
-    for name, address in PAGES.items():
-        client.get(address).raise_for_status()
-        report(name, partial(client.get, address))
-    for address in ("/", "/inbox"):
-        version = client.get(address).text.partition('data-version="')[2].partition('"')[0]
-        headers = {"If-None-Match": version.replace("&#34;", '"')}
-        assert client.get(address, headers=headers).status_code == 304
-        report(f"The check for news, on {address}", partial(client.get, address, headers=headers))
+def fill_unknown(saver: BaseCheckpointSaver) -> None:
+    ask_about([3, LOST_ORDER, *ORDERS], agent_on(saver), "unknown")
 
 
-def visit_cold(database: str, address: str) -> None:
+def fill_pruned(saver: BaseCheckpointSaver) -> None:
+    ask_about(ORDERS, agent_on(saver), "pruned")
+    saver.prune_thread("pruned")
+
+
+class Case(NamedTuple):
+    """Some threads to show."""
+
+    file: str
+    fill: Callable[[BaseCheckpointSaver], None]
+    thread: str
+    """The last that `fill` makes."""
+    is_indexed: bool = True
+
+
+CASES = {
+    "threads": Case("threads.db", fill_threads, f"chat-{THREADS - 1}"),
+    "long": Case("long.db", fill_long, "long"),
+    "waiting": Case("waiting.db", fill_waiting, "waiting"),
+    "unknown": Case("unknown.db", fill_unknown, "unknown"),
+    "pruned": Case("pruned.db", fill_pruned, "pruned"),
+    "unindexed": Case("waiting.db", fill_waiting, "waiting", is_indexed=False),
+}
+
+
+@contextmanager
+def new_console(database: str) -> Iterator[TestClient]:
     with default_registry.checkpointers.build(database) as saver:
-        client = TestClient(create_app(checkpointer=saver, token="benchmark"), base_url="http://127.0.0.1")
+        client = TestClient(create_app(agent_on(saver), token="benchmark"), base_url="http://127.0.0.1")
         client.post("/sign-in", data={"token": "benchmark", "name": "ada"}, follow_redirects=False)
+        yield client
+    for os_thread in threading.enumerate():
+        if os_thread.name == "agentcore-indexer":  # It would be charged to the next page.
+            os_thread.join()
+
+
+def pages_of(database: str, case: Case) -> dict[str, str]:
+    """The pages of a long chat, with those that the end of its transcript links to."""
+    thread = case.thread
+    pages = {"transcript": f"/thread?id={thread}", "timeline": f"/timeline?id={thread}"}
+    if not case.is_indexed:  # The others don't ask the index, or would fill it.
+        return pages
+    with new_console(database) as client:
+        transcript = client.get(pages["transcript"]).text
+    links = re.findall(r'href="(/(model-call|try)\?[^"]*)"', transcript)
+    return {
+        **pages,
+        "transcript's start": f"/thread?id={thread}&after=0",
+        "timeline's start": f"/timeline?id={thread}&after=0",
+        "timeline's middle": f"/timeline?id={thread}&at=12000",
+        "state": f"/state?id={thread}",
+        "inbox": "/inbox",
+        "a search": "/?q=order",
+        **{name.replace("-", " "): html.unescape(link) for link, name in links},
+    }
+
+
+def cpu_seconds(database: str, address: str) -> float:
+    with new_console(database) as client:
+        gc.collect()
+        began = time.process_time()
         client.get(address).raise_for_status()
+        return time.process_time() - began
 
 
-def main(database: str = "", threads: str = "100000") -> None:
+def time_case(database: str, name: str) -> dict[str, float]:
+    case = CASES[name]
+    with default_registry.checkpointers.build(database) as saver:
+        if saver.get_thread(case.thread) is None:
+            case.fill(saver)
+        if case.is_indexed:
+            ThreadIndex(saver).catch_up()
+        else:
+            saver.drop_index()
+    pages = LIST_PAGES if name == "threads" else pages_of(database, case)
+    return {
+        page: statistics.median(cpu_seconds(database, address) for _ in range(3))
+        for page, address in pages.items()
+    }
+
+
+def main(place: str = "", *names: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        database = database or f"sqlite:{folder}/threads.db"
-        with default_registry.checkpointers.build(database) as saver:
-            is_empty = next(saver.list_threads(), None) is None
-            if threads == "long":
-                if is_empty:
-                    fill_long(saver)
-                for name, address in LONG_PAGES.items():
-                    report(name, partial(visit_cold, database, address))
-                return
-            if is_empty:
-                fill(saver, int(threads))
-            report("Bringing the index up to date", ThreadIndex(saver).catch_up, 1)
-            time_pages(saver)
+        print(f"{'case':11}its slowest pages, in ms of CPU")
+        for name in names or CASES:
+            database = place if ":" in place else f"sqlite:{place or folder}/{CASES[name].file}"
+            times = time_case(database, name)
+            slowest = sorted(times, key=times.__getitem__, reverse=True)[:SHOWN]
+            print(f"{name:11}" + ", ".join(f"{page} {1000 * times[page]:.0f}" for page in slowest), flush=True)
 
 
 if __name__ == "__main__":

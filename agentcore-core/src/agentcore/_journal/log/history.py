@@ -24,13 +24,15 @@ from agentcore._journal.log.records import Record, check
 from agentcore._journal.log.reentries import REENTRY_KEY, Reentry
 from agentcore._journal.log.shapes import malformed, well_formed
 from agentcore._journal.log.storage import Head, Storage
-from agentcore._journal.values.codec import decode, first_item, skim
+from agentcore._journal.values.codec import decode, first_items, skim
 from agentcore._journal.values.images import Image, is_abridged
 from agentcore._types.controls import Interrupt
 from agentcore.errors import JournalError
 
 TaskKey = tuple[str, int | None]
 """A task's node, and its place among the Sends."""
+
+_DELTA = CheckpointEntry._fields.index("delta")
 
 
 @dataclass
@@ -65,18 +67,28 @@ class StoredCheckpoint:
         self.record = record
         self.ordinal = record.checkpoint
         self.note_records = notes
-        fields = skim(record.body)
-        if (
-            record.digest not in reader.storage._images
-        ):  # Those are of records that were made or checked here.
-            well_formed(fields, record, reader.thread)
-        self.header = CheckpointEntry(*fields)
-        """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
-        if self.header.parent >= self.ordinal:  # Walking up from it would never end.
-            raise malformed(record, reader.thread)
-        self.caller = ParentCall(*self.header.caller) if self.header.caller else None
+        # A state may be thousands of deltas away, so those that are only passed read and keep no header.
+        match first_items(record.body, _DELTA):
+            # Walking up from a parent that is not earlier would never end.
+            case [_, int(parent), _, _, _, bool(is_snapshot)] if 0 <= parent < self.ordinal:
+                self.parent = parent
+                self.is_snapshot = is_snapshot
+            case _:
+                raise malformed(record, reader.thread)
         self.children: list[StoredCheckpoint] = []
         """Those that the reader has passed on its way here."""
+
+    @cached_property
+    def header(self) -> CheckpointEntry:
+        """The entry without its objects. It serves to walk the log, where those may be large or unknown."""
+        fields = skim(self.record.body)
+        if self.record.digest not in self.reader.storage._images:  # Those were made or checked here.
+            well_formed(fields, self.record, self.reader.thread)
+        return CheckpointEntry(*fields)
+
+    @property
+    def caller(self) -> ParentCall | None:
+        return ParentCall(*self.header.caller) if self.header.caller else None
 
     @cached_property
     def entry(self) -> CheckpointEntry:
@@ -219,9 +231,9 @@ class StoredCheckpoint:
         oldest = self
         while (start := self.reader.known_image(oldest)) is None:
             chain.append(oldest)
-            if oldest.header.is_snapshot:
+            if oldest.is_snapshot:
                 break
-            oldest = self.reader.require(oldest.header.parent)
+            oldest = self.reader.require(oldest.parent)
         if start and not chain:
             return start
         cost = sum(len(saved.record.body) for saved in chain)
@@ -243,10 +255,13 @@ class StoredCheckpoint:
 
     def delta(self) -> dict[str, Any]:
         """Its changes since the parent, or of a snapshot its whole state."""
-        return without_quotes(self.header.delta, self.record, self._records_of_parent)
+        match skim(self.record.body)[_DELTA:]:
+            case [dict(delta), *_]:
+                return without_quotes(delta, self.record, self._records_of_parent)
+        raise malformed(self.record, self.reader.thread)
 
     def _records_of_parent(self) -> list[Record]:
-        parent = self.reader.require(self.header.parent)
+        parent = self.reader.require(self.parent)
         return [parent.record, *parent.note_records]
 
     def _task_from(self, fields: Sequence[Any]) -> TaskEntry:
@@ -339,6 +354,7 @@ class CheckpointReader:
     def keep_image(self, saved: StoredCheckpoint, image: Image, *, made_from: StoredCheckpoint) -> None:
         """Keep a state that was rebuilt, if it is likely to be needed again."""
         if self.is_at_head and saved is self.newest():
+            _ = saved.header  # Checked now, since the cache vouches for it.
             self.storage._images.keep_if_large(
                 self.thread, saved.record.digest, image, replacing=made_from.record.digest
             )
@@ -359,7 +375,7 @@ class CheckpointReader:
                 continue
             saved = StoredCheckpoint(self, record, notes[::-1])
             saved.children = self._orphans.pop(saved.ordinal, [])
-            self._orphans.setdefault(saved.header.parent, []).append(saved)
+            self._orphans.setdefault(saved.parent, []).append(saved)
             self._read.append(saved)
             self._by_ordinal[saved.ordinal] = saved
             return True
@@ -382,7 +398,7 @@ def is_at_rest(storage: Storage, head: Head) -> bool:
 
 def is_edited(head: Head) -> bool:
     """Whether an edit or a fork made the last checkpoint of a thread that `is_at_rest`."""
-    return head.last is not None and first_item(head.last.body) in ("update", "fork")
+    return head.last is not None and first_items(head.last.body, 1)[0] in ("update", "fork")
 
 
 def values_at_rest(storage: Storage, head: Head) -> dict[str, Any] | None:

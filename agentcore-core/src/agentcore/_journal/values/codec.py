@@ -6,6 +6,7 @@ Plain data is msgpack's own. Anything else is an extension that holds `[type nam
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import msgpack
@@ -25,6 +26,7 @@ MAX_SNAPSHOT_BYTES = 900 << 20
 """Of a record that repeats a whole state. SQLite and PostgreSQL take no row of a gigabyte."""
 
 _OBJECT = 1
+_FIRST_BYTES = 128
 _UNPACK_OPTIONS: dict[str, Any] = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
 
 
@@ -84,12 +86,14 @@ def skim(data: bytes) -> Any:
     return _unpack(data, lambda code, payload: None)
 
 
-def first_item(data: bytes) -> Any:
-    """The short, plain item that an encoded list starts with. The rest of the list is not read."""
-    unpacker = msgpack.Unpacker(read_size=64)
-    unpacker.feed(data[:64])
-    unpacker.read_array_header()
-    return unpacker.unpack()
+def first_items(data: bytes, count: int) -> list[Any]:
+    """The short, plain items that an encoded list starts with. The rest of the list is not read."""
+    unpacker = msgpack.Unpacker(read_size=_FIRST_BYTES, **_UNPACK_OPTIONS)
+    unpacker.feed(data[:_FIRST_BYTES])
+    try:
+        return list(islice(unpacker, min(unpacker.read_array_header(), count)))
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise JournalError(f"A stored list cannot be read ({type(error).__name__}: {error}).") from error
 
 
 def split_items(data: bytes) -> list[bytes]:

@@ -31,6 +31,10 @@ from agentcore.errors import JournalError, UnstorableValueError
 WORTH_ABRIDGING = 2048
 """Beside a smaller state, a value is stored whole: looking for a likeness would cost more than it saves."""
 _REMOVAL = b""
+_SHORT_CHAIN = 2000
+"""So many deltas are replayed quickly, however small each is."""
+_SNAPSHOT_BYTES_A_DELTA = 512
+"""The most that the snapshots which end longer chains add to a log, for each checkpoint."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +61,8 @@ class Image:
         self.size = 0
         self.replay_cost = 0
         """The bytes that a reader goes through, from the last snapshot, to get here."""
+        self.chain_length = 0
+        """How many checkpoints those are in."""
 
     @classmethod
     def replay(
@@ -69,6 +75,7 @@ class Image:
         image = start.copy() if start else cls()
         encodings: dict[str, bytearray] = {}
         for delta, base in deltas:
+            image.chain_length += 1
             for key, change in delta.items():
                 if change == _REMOVAL:
                     encodings.pop(key, None)
@@ -90,6 +97,7 @@ class Image:
         image._keys = self._keys.copy()
         image.size = self.size
         image.replay_cost = self.replay_cost
+        image.chain_length = self.chain_length
         return image
 
     def values(self, *, lenient: bool = False) -> dict[str, Any]:
@@ -149,17 +157,25 @@ class Image:
     def restart_chain(self) -> None:
         """Note that a snapshot is being stored, from which readers will start."""
         self.replay_cost = 0
+        self.chain_length = 0
 
     def extend_chain(self, size: int) -> None:
         """Note that a record of that many bytes has been stored, which readers must apply too."""
         self.replay_cost += size
+        self.chain_length += 1
 
     def needs_snapshot(self) -> bool:
         """Whether the next checkpoint should hold the whole state.
 
         This keeps a read within a few times the state's size, and snapshots to a fraction of the log.
+        A state that only grows, as a chat's does, never gets that far ahead in bytes. But a reader pays
+        for each record too, so their number counts as well.
         """
-        return self.replay_cost > 5 * self.size + 8192 and self.size < MAX_SNAPSHOT_BYTES // 2
+        has_many_bytes = self.replay_cost > 5 * self.size + 8192
+        has_many_deltas = (
+            self.chain_length > _SHORT_CHAIN and self.chain_length * _SNAPSHOT_BYTES_A_DELTA > self.size
+        )
+        return (has_many_bytes or has_many_deltas) and self.size < MAX_SNAPSHOT_BYTES // 2
 
     def snapshot(self) -> dict[str, Change]:
         return {key: bytes(stored) for key, stored in self._keys.items()}
