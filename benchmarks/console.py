@@ -81,8 +81,6 @@ LIST_PAGES = {
 
 def look_up(order: int) -> str:
     """Find an order."""
-    if order == LOST_ORDER:
-        raise OutcomeUnknownError("The carrier hung up.")
     if order % 50 == 1:
         raise ToolError("The carrier's service is down.")
     return f"The order {order} was sent on Monday, and should be with you by the end of the week."
@@ -94,12 +92,18 @@ def refund(order: int) -> str:
     return "It is refunded."
 
 
+def trace(order: int) -> str:
+    """Have the carrier search for an order."""
+    raise OutcomeUnknownError("The carrier hung up.")
+
+
 def reply(request: ModelRequest) -> ToolCall | str:
     last = request.messages[-1]
     if last.role != "user":
         return last.text
     order = int(last.text.split("?")[0].split()[-1])
-    return ToolCall(id="", name="look_up" if order % 100 else "refund", args={"order": order})
+    name = "trace" if order == LOST_ORDER else "look_up" if order % 100 else "refund"
+    return ToolCall(id="", name=name, args={"order": order})
 
 
 def run_chats() -> InMemorySaver:
@@ -145,7 +149,7 @@ def agent_on(saver: BaseCheckpointSaver, window: ContextWindow | None = None) ->
         return [reply(request), Usage(900, 20)]
 
     model = MockModel(reply_briefly)
-    return ChatAgent(model, tools=[look_up, refund], window=window, checkpointer=saver)
+    return ChatAgent(model, tools=[look_up, refund, trace], window=window, checkpointer=saver)
 
 
 def ask_about(orders: list[int], agent: ChatAgent[Any, Any], thread: str) -> None:

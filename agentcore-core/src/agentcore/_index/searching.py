@@ -13,7 +13,7 @@ from agentcore._contract.errors import AgentCoreError
 from agentcore._index.indexer import Indexer
 from agentcore._index.phrases import SnippetPart, phrases_in, snippet_of
 from agentcore._index.queries import IndexRow
-from agentcore._index.reading import is_continued_by
+from agentcore._index.reading import is_continued_by, read_update
 from agentcore._index.rows import CostTotal, IndexedThread, ThreadFilter
 from agentcore.checkpoint.base import BaseCheckpointSaver
 from agentcore.checkpoint.index import IndexTables, Phrase
@@ -24,6 +24,7 @@ from agentcore.errors import JournalError
 _FIRST_DAY = date(1970, 1, 1)
 _CURSOR = re.compile(r"([0-2])_(-?[0-9]{1,18})_([0-9]{1,18})")
 _MAX_LIMIT = 1000
+_FEW_RECORDS = 500
 _MAX_RECHECKS = 3
 """A thread that runs may have changed again each time."""
 
@@ -148,10 +149,17 @@ class ThreadIndex:
         return ThreadPage(threads=tuple(found), older=older)
 
     def get(self, thread_id: str) -> IndexedThread | None:
-        """A thread's summary, or None unless that is up to date. It indexes nothing."""
+        """A thread's summary as of now, or None if the index is far behind on it. It stores nothing."""
         row = self._open().queries.get([thread_id]).get(thread_id)
         last = self._saver.last_record(thread_id)
-        return row.thread if row and last and last.digest.hex() == row.thread.digest else None
+        if row is None or last is None or last.sequence - row.thread.sequence > _FEW_RECORDS:
+            return None
+        if last.digest.hex() == row.thread.digest and self._saver.get_thread(thread_id) == row.thread.info:
+            return row.thread
+        if not is_continued_by(self._saver, row.thread):
+            return None
+        update = read_update(self._saver, thread_id, row.thread, _FEW_RECORDS)
+        return update.after if update and not update.after.is_partial else None
 
     def list_agents(self) -> list[str]:
         """The names of the agents that have threads, as far as those are indexed."""

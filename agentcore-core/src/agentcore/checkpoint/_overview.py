@@ -72,7 +72,7 @@ def with_true_status(saver: Storage, info: ThreadInfo) -> ThreadInfo:
     return info._replace(status="crashed") if latest == info else latest
 
 
-def read_thread(saver: Storage, thread: str) -> ThreadOverview:
+def read_thread(saver: Storage, thread: str, *, with_values: bool) -> ThreadOverview:
     """Describe a thread at its newest checkpoint. Raises JournalError if there is none."""
     head = CheckpointReader(saver, thread, "", lenient=True).newest()
     info = saver.get_thread(thread)
@@ -87,7 +87,7 @@ def read_thread(saver: Storage, thread: str) -> ThreadOverview:
         checkpoint_id=head.id,
         step=head.header.step,
         created_at=descriptions.time_of(head),
-        values=with_plain_knowledge(head.image().values(lenient=True)),
+        values=with_plain_knowledge(head.image().values(lenient=True)) if with_values else {},
         next=tuple(node for node, index in planned_tasks(head) if (node, index) not in done),
         errors=tuple((task.node, task.detail) for task in settled.values() if task.status == "failed"),
         interrupts=tuple(

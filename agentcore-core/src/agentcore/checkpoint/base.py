@@ -141,9 +141,12 @@ class BaseCheckpointSaver(Storage, Closing):
         infos = (_overview.with_true_status(self, info) for info in threads)
         return (info for info in infos if status in (None, info.status))
 
-    def read_thread(self, thread_id: str) -> ThreadOverview:
-        """Where a thread stands, read without its graph or its classes."""
-        return _overview.read_thread(self, str(thread_id))
+    def read_thread(self, thread_id: str, *, with_values: bool = True) -> ThreadOverview:
+        """Where a thread stands, read without its graph or its classes.
+
+        With `with_values=False` its `values` are left empty, which spares rebuilding a long state.
+        """
+        return _overview.read_thread(self, str(thread_id), with_values=with_values)
 
     def read_checkpoints(self, thread_id: str) -> builtins.list[RecordedCheckpoint]:
         """A thread's checkpoints, also of subgraphs and forks, oldest first. It needs no graph or class."""

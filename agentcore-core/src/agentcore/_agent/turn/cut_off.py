@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._journal.log.entries import EFFECT
+from agentcore._journal.log.records import check
+from agentcore._journal.values.codec import encode
+from agentcore.checkpoint.steps._steps import OPEN
 
 if TYPE_CHECKING:
     from agentcore.checkpoint.base import BaseCheckpointSaver, RecordedEffect
@@ -24,19 +29,23 @@ def cut_off_effects(saver: BaseCheckpointSaver, thread: str, call: ToolCall) -> 
     unknown = unknown_calls([message for message in messages if isinstance(message, Message)])
     # A model may use a call's id again, so the step is known by the reply that it has added.
     reply_id = next((reply.id for each, reply in unknown if each == call), None)
-    for step in _steps_from_end(saver, thread):
+    key = effect_key(call)
+    latest = saver.read_steps(thread, limit=1)
+    for step in latest.steps if reply_id is None else _steps_with_effect(saver, thread, latest.branch, key):
         if reply_id is None or any(message.id == reply_id for message in step.messages):
-            key = effect_key(call)
             return [each for task in step.tasks for each in _unknown_among(_effects_of_call(task, key), task)]
     return []
 
 
-def _steps_from_end(saver: BaseCheckpointSaver, thread: str) -> Iterator[RecordedStep]:
-    page = saver.read_steps(thread)
-    yield from reversed(page.steps)
-    while page.has_earlier:
-        page = saver.read_steps(thread, before=page.steps[0].cursor)
-        yield from reversed(page.steps)
+def _steps_with_effect(
+    saver: BaseCheckpointSaver, thread: str, branch: str, key: str
+) -> Iterator[RecordedStep]:
+    """A branch's steps that may have an effect of that key, the latest first. No others are decoded."""
+    encoded = encode(key)
+    records = (check(record, thread) for record in saver.scan_records(thread, ""))
+    starts = (record.checkpoint for record in records if record.kind == EFFECT and encoded in record.body)
+    for start, _ in groupby(starts):
+        yield from saver.read_steps(thread, at=f"{start}{OPEN}", branch=branch, limit=1).steps
 
 
 def _effects_of_call(task: StepTask, key: str) -> list[RecordedEffect]:

@@ -93,7 +93,7 @@ def _threads(agents: Agents, user: str) -> Iterator[str]:
 
 
 def _is_active(agents: Agents, info: ThreadInfo) -> bool:
-    return info.status in _ACTIVE and agents.saver.read_thread(info.id).status in _ACTIVE
+    return info.status in _ACTIVE and agents.saver.read_thread(info.id, with_values=False).status in _ACTIVE
 
 
 def _stop(agents: Agents, visit: Visit) -> str:

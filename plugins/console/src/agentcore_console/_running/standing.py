@@ -52,7 +52,7 @@ class Standing:
     queued: Sequence[QueuedRun] = ()
     failures: Sequence[FailedRun] = ()
     overview: ThreadOverview | None = None
-    """None for a new chat, and for a finished thread in which nothing waits."""
+    """None for a new chat. Its `values` may not have been read."""
     approvals: Sequence[Approval] = ()
     questions: Sequence[Interrupt] = ()
     effects: Mapping[str, UnknownEffect] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class Standing:
 def standing_of(agents: Agents, thread: str) -> Standing:
     """Read where a thread stands, which may be a new chat. Raises JournalError if it is damaged.
 
-    It reads the thread's open runs and at most its latest state, and none of its history.
+    It reads the thread's open runs and its latest step. Only a call that was cut off needs its state.
     """
     saver = agents.saver
     # The runs come first. A decision leaves them only after the thread has it, so one of the two shows it.
@@ -135,8 +135,11 @@ def standing_of(agents: Agents, thread: str) -> Standing:
         [operator] = choices
     inputs = {run.id: agents.backlog.input_of(run) for run in work.runs}
     has_state = info is not None and saver.last_record(thread) is not None
-    overview = saver.read_thread(thread) if info and has_state and not _is_settled(agents, info) else None
-    messages = conversation_in(overview.values) if overview else []
+    overview = saver.read_thread(thread, with_values=False) if has_state else None
+    messages = []
+    if overview and (overview.unknown_effects or _may_have_unknown_calls(agents, thread)):
+        overview = saver.read_thread(thread)
+        messages = conversation_in(overview.values)
     standing = Standing(
         thread=thread,
         info=info,
@@ -150,14 +153,10 @@ def standing_of(agents: Agents, thread: str) -> Standing:
     return _with_cards(standing, agents, messages, _answered_by(inputs.values()))
 
 
-def _is_settled(agents: Agents, info: ThreadInfo) -> bool:
-    """Whether the index shows that nothing waits in a thread. That spares rebuilding a long state."""
-    if info.status != "finished" or info.metadata.get(PENDING_LABEL):
-        return False
-    indexed = agents.index.get(info.id)
-    if indexed is None or indexed.info != info:
-        return False
-    return not (indexed.needs_decision or indexed.is_damaged or indexed.is_partial)
+def _may_have_unknown_calls(agents: Agents, thread: str) -> bool:
+    """Whether a thread's messages must be looked through. The index can rule that out, for most threads."""
+    indexed = agents.index.get(thread)
+    return indexed is None or indexed.had_unknown_outcome or indexed.is_damaged
 
 
 def _with_cards(standing: Standing, agents: Agents, messages: list[Message], answered: set[str]) -> Standing:
