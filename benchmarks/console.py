@@ -12,7 +12,7 @@ By default it is a temporary folder. A case that PLACE has already is not filled
   pruned     a chat without a window, whose one step holds all 20,000 messages
   unindexed  the chat of "waiting", before the index has read any of it
 
-Each request goes to a new console on a new connection, which has nothing of the threads in memory. A figure
+Each request is the first after signing in to a new console, which has nothing of a chat in memory. A figure
 is the median of three, in CPU time of this process, which leaves out the work of a database server.
 """
 
@@ -173,7 +173,11 @@ def fill_unknown(saver: BaseCheckpointSaver) -> None:
 
 
 def fill_pruned(saver: BaseCheckpointSaver) -> None:
-    ask_about(ORDERS, agent_on(saver), "pruned")
+    agent = agent_on(saver)
+    ask_about([3], agent, "pruned")
+    turn = agent.history("pruned")
+    copies = [message.with_id(None) for _ in range(TURNS - 1) for message in turn]
+    agent.graph.update_state({"configurable": {"thread_id": "pruned"}}, {"messages": copies}, "model")
     saver.prune_thread("pruned")
 
 
@@ -198,14 +202,18 @@ CASES = {
 
 
 @contextmanager
-def new_console(database: str) -> Iterator[TestClient]:
+def new_console(database: str, case: Case) -> Iterator[TestClient]:
+    """A console that someone has just signed in to, and whose work in the background has ended."""
     with default_registry.checkpointers.build(database) as saver:
-        client = TestClient(create_app(agent_on(saver), token="benchmark"), base_url="http://127.0.0.1")
-        client.post("/sign-in", data={"token": "benchmark", "name": "ada"}, follow_redirects=False)
-        yield client
-    for os_thread in threading.enumerate():
-        if os_thread.name == "agentcore-indexer":  # It would be charged to the next page.
-            os_thread.join()
+        app = create_app(agent_on(saver), token="benchmark")
+        with TestClient(app, base_url="http://127.0.0.1") as client:
+            # Signing in leads to the list, which would begin to fill the index.
+            form = {"token": "benchmark", "name": "ada"}
+            client.post("/sign-in", data=form, follow_redirects=case.is_indexed)
+            for os_thread in threading.enumerate():
+                if os_thread.name == "agentcore-indexer":
+                    os_thread.join()
+            yield client
 
 
 def pages_of(database: str, case: Case) -> dict[str, str]:
@@ -214,7 +222,7 @@ def pages_of(database: str, case: Case) -> dict[str, str]:
     pages = {"transcript": f"/thread?id={thread}", "timeline": f"/timeline?id={thread}"}
     if not case.is_indexed:  # The others don't ask the index, or would fill it.
         return pages
-    with new_console(database) as client:
+    with new_console(database, case) as client:
         transcript = client.get(pages["transcript"]).text
     links = re.findall(r'href="(/(model-call|try)\?[^"]*)"', transcript)
     return {
@@ -229,8 +237,8 @@ def pages_of(database: str, case: Case) -> dict[str, str]:
     }
 
 
-def cpu_seconds(database: str, address: str) -> float:
-    with new_console(database) as client:
+def cpu_seconds(database: str, case: Case, address: str) -> float:
+    with new_console(database, case) as client:
         gc.collect()
         began = time.process_time()
         client.get(address).raise_for_status()
@@ -248,7 +256,7 @@ def time_case(database: str, name: str) -> dict[str, float]:
             saver.drop_index()
     pages = LIST_PAGES if name == "threads" else pages_of(database, case)
     return {
-        page: statistics.median(cpu_seconds(database, address) for _ in range(3))
+        page: statistics.median(cpu_seconds(database, case, address) for _ in range(3))
         for page, address in pages.items()
     }
 

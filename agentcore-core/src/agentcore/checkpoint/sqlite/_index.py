@@ -58,22 +58,29 @@ class _SqliteIndex(IndexTables):
                 execute(statement, first + passage.number, words, passage.cursor, passage.role, passage.text)
 
     def having(self, phrases: Sequence[Phrase], bind: Callable[[object], str]) -> str:
-        first, *others = [bind(_as_query(phrase)) for phrase in phrases]
-        thread = f"rowid >> {PASSAGE_BITS}"
-        matches = (
-            f"SELECT {thread} FROM {shard}({first}) WHERE 1"
-            + "".join(f" AND {thread} IN (SELECT {thread} FROM {shard}({other}))" for other in others)
-            for shard in map(shard_of, range(SHARDS))
-        )
-        # With the plus, SQLite walks the threads from the newest, and does not sort all that match.
-        return f"+number IN ({' UNION ALL '.join(matches)})"
+        # SQLite walks the threads from the newest, and lists a shard's matches of a phrase when it first
+        # needs them. With the rarest phrase first, it needs the fewest.
+        queries = [bind(query) for query in sorted(map(_as_query, phrases), key=self._estimate_matches)]
+
+        def has_all(shard: str) -> str:
+            tests = (f"number IN (SELECT rowid >> {PASSAGE_BITS} FROM {shard}({each}))" for each in queries)
+            return f"CASE WHEN {' AND '.join(tests)} THEN 1 END"  # Only in a condition does AND stop early.
+
+        branches = (f"WHEN {each} THEN {has_all(shard_of(each))}" for each in range(SHARDS))
+        return f"CASE number % {SHARDS} {' '.join(branches)} END"
 
     def find_passage(self, number: int, phrases: Sequence[Phrase], *, has_all: bool) -> Passage | None:
-        first, last = rowids_of(number)
-        query = f"""SELECT rowid - ?2, cursor, role, text FROM {shard_of(number)}(?1)
-            WHERE rowid > ?2 AND rowid <= ?3 ORDER BY rowid LIMIT 1"""
-        wanted = (" AND " if has_all else " OR ").join(map(_as_query, phrases))
-        return next((Passage(*row) for row in self.fetch(query, wanted, first, last)), None)
+        # It looks through the thread's own words. For a prefix, FTS5 would first merge every thread's.
+        tests = (" AND " if has_all else " OR ").join("instr(' ' || words || ' ', ?)" for _ in phrases)
+        query = f"""SELECT rowid - ?1, cursor, role, text FROM {shard_of(number)}
+            WHERE rowid > ?1 AND rowid <= ?2 AND ({tests}) ORDER BY rowid LIMIT 1"""
+        wanted = (f" {' '.join(each.words)}{'' if each.is_prefix else ' '}" for each in phrases)
+        return next((Passage(*row) for row in self.fetch(query, *rowids_of(number), *wanted)), None)
+
+    def _estimate_matches(self, query: str) -> int:
+        """How many passages of one shard match."""
+        [(count,)] = self.fetch(f"SELECT count(*) FROM {shard_of(1)}(?)", query)
+        return int(count)
 
 
 class FileIndex(_SqliteIndex):
