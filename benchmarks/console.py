@@ -268,7 +268,9 @@ def main(place: str = "", *names: str) -> None:
             database = place if ":" in place else f"sqlite:{place or folder}/{CASES[name].file}"
             times = time_case(database, name)
             slowest = sorted(times, key=times.__getitem__, reverse=True)[:SHOWN]
-            print(f"{name:11}" + ", ".join(f"{page} {1000 * times[page]:.0f}" for page in slowest), flush=True)
+            print(
+                f"{name:11}" + ", ".join(f"{page} {1000 * times[page]:.0f}" for page in slowest), flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -297,3 +297,17 @@ def test_an_old_thread_that_is_imported_is_found_by_a_sweep(saver, shop, found, 
     while found(index, "antique") != ["old"]:
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def test_a_summary_takes_in_the_few_records_that_the_index_lacks(saver, shop, index, monkeypatch):
+    agent = shop(saver)
+    agent.chat("Hello", thread="t")
+    assert index.get("t") is None
+    index.catch_up()
+    assert not index.get("t").had_unknown_outcome
+
+    agent.chat("/wire 5", thread="t")
+    summary = index.get("t")
+    assert summary.had_unknown_outcome and summary.needs_decision and summary.info == saver.get_thread("t")
+    monkeypatch.setattr("agentcore._index.searching._FEW_RECORDS", 3)
+    assert index.get("t") is None

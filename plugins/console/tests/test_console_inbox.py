@@ -212,3 +212,16 @@ def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_
     with pytest.raises(KeyboardInterrupt):
         agent.approve(approval)
     assert 'The model asked for this: {"order": 13}' in visitor.read("/inbox")
+
+
+def test_a_card_needs_no_state_and_none_is_missed_while_the_index_is_behind(shop, console, monkeypatch):
+    shop.agent.chat("refund 17", thread="t")
+    visitor = console(agent=shop.agent)
+    visitor.read("/")
+    with monkeypatch.context() as patch:
+        patch.setattr("agentcore._journal.values.images.Image.values", None)
+        assert len(visitor.forms("/inbox", "/decide")) == 1
+
+    shop.agent.chat("wire 5", thread="t")
+    shop.agent.chat("Well?", thread="t")
+    assert len(visitor.forms("/thread", "/reconcile", id="t")) == 1

@@ -31,7 +31,7 @@ from agentcore.errors import JournalError, UnstorableValueError
 WORTH_ABRIDGING = 2048
 """Beside a smaller state, a value is stored whole: looking for a likeness would cost more than it saves."""
 _REMOVAL = b""
-_SHORT_CHAIN = 2000
+_SHORT_CHAIN = 4000
 """So many deltas are replayed quickly, however small each is."""
 _SNAPSHOT_BYTES_A_DELTA = 512
 """The most that the snapshots which end longer chains add to a log, for each checkpoint."""
@@ -100,10 +100,12 @@ class Image:
         image.chain_length = self.chain_length
         return image
 
-    def values(self, *, lenient: bool = False) -> dict[str, Any]:
-        """The state, sharing nothing mutable with the image."""
+    def values(self, *keys: str, lenient: bool = False) -> dict[str, Any]:
+        """The state, or those keys of it, sharing nothing mutable with the image."""
         values: dict[str, Any] = {}
         for key, stored in self._keys.items():
+            if keys and key not in keys:
+                continue
             if not isinstance(stored, bytes):
                 values[key] = list(stored.value) if isinstance(stored.value, tuple) else stored.value
                 continue

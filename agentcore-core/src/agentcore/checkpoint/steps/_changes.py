@@ -109,4 +109,5 @@ def _without(items: list[bytes], others: list[bytes]) -> list[bytes]:
 
 
 def _decoded(encodings: Sequence[bytes]) -> tuple[Any, ...]:
-    return tuple(plain_knowledge(decode(each, lenient=True)) for each in encodings)
+    values = decode(b"".join((list_header(len(encodings)), *encodings)), lenient=True)
+    return tuple(map(plain_knowledge, values))

@@ -59,6 +59,7 @@ class RecordedStep:
         self._stored = _stored
         self._start = start
         self._end = end
+        self._read_changes: dict[str, StateChange | None] = {}
         self.cursor = str(end.ordinal) if end else f"{_stored.latest.ordinal}{OPEN}"
         self.kind = _stored.kind
         self.number = _stored.number
@@ -162,11 +163,16 @@ class RecordedStep:
 
     def read_change(self, key: str) -> StateChange | None:
         """What it has done to a key of the state, or None if nothing."""
-        return _changes.read_change(self._start, self._end, key) if self._end else None
+        if self._end and key not in self._read_changes:
+            self._read_changes[key] = _changes.read_change(self._start, self._end, key)
+        return self._read_changes.get(key)
 
-    def read_values(self) -> dict[str, Any]:
-        """The state after it, or before an open step. Any records are under "__knowledge__", by kind."""
-        return with_plain_knowledge(self._stored.latest.image().values(lenient=True))
+    def read_values(self, *keys: str) -> dict[str, Any]:
+        """The state after it, or before an open step. Any records are under "__knowledge__", by kind.
+
+        Given keys, it decodes only those.
+        """
+        return with_plain_knowledge(self._stored.latest.image().values(*keys, lenient=True))
 
     def read_input(self) -> Any:
         """Of an "input": what was given."""

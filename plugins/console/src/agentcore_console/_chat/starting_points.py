@@ -55,8 +55,7 @@ class StartingPoint:
 
         # What toolsets add to the prompt is stored with the turn's first reply.
         cursors = {entry.place.cursor for entry in self.outcome[:1] if entry.place}
-        replied = next((each.read_values() for each in steps if each.cursor in cursors), values)
-        written = {_INSTRUCTIONS: replied[_INSTRUCTIONS]} if _INSTRUCTIONS in replied else {}
+        written = next((each for each in steps if each.cursor in cursors), step).read_values(_INSTRUCTIONS)
         self.state_for_instructions = {**self._state, **written, "messages": [*self._earlier, self.message]}
 
     @property

@@ -33,7 +33,7 @@ class TrialSetup:
     opening: Message | Notice | None
     """What begins a new turn. Without it, the state's last turn goes on."""
     instructions: Mapping[str, str]
-    recorded: Sequence[tuple[ToolCall, Message]]
+    recorded: Sequence[tuple[ToolCall, Message]] = ()
     """The calls whose results may stand in. Of equal calls, the first is used first."""
 
 

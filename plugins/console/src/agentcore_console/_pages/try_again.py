@@ -57,7 +57,8 @@ class _TrialPages:
             text=None if text == point.text else text,
             instructions=None if edited == instructions else edited,
         )
-        self._trials.start(trial, replace(setup, instructions={speaker: edited}))
+        recorded = point.recorded_calls(text)
+        self._trials.start(trial, replace(setup, instructions={speaker: edited}, recorded=recorded))
         return ""
 
     def _setup_at(self, point: StartingPoint, text: str) -> TrialSetup:
@@ -77,7 +78,6 @@ class _TrialPages:
             state=point.state_with(text),
             opening=point.opening_with(text),
             instructions={speaker: instructions},
-            recorded=point.recorded_calls(text),
         )
 
 
