@@ -52,7 +52,7 @@ class Standing:
     queued: Sequence[QueuedRun] = ()
     failures: Sequence[FailedRun] = ()
     overview: ThreadOverview | None = None
-    """None for a new chat. Its `values` may not have been read."""
+    """None for a new chat. It has its `values` only if a call may be cut off or set aside."""
     approvals: Sequence[Approval] = ()
     questions: Sequence[Interrupt] = ()
     effects: Mapping[str, UnknownEffect] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class Standing:
 def standing_of(agents: Agents, thread: str) -> Standing:
     """Read where a thread stands, which may be a new chat. Raises JournalError if it is damaged.
 
-    It reads the thread's open runs and its latest step. Only a call that was cut off needs its state.
+    It reads the thread's open runs and at most its latest state.
     """
     saver = agents.saver
     # The runs come first. A decision leaves them only after the thread has it, so one of the two shows it.
@@ -135,11 +135,8 @@ def standing_of(agents: Agents, thread: str) -> Standing:
         [operator] = choices
     inputs = {run.id: agents.backlog.input_of(run) for run in work.runs}
     has_state = info is not None and saver.last_record(thread) is not None
-    overview = saver.read_thread(thread, with_values=False) if has_state else None
-    messages = []
-    if overview and (overview.unknown_effects or _may_have_unknown_calls(agents, thread)):
-        overview = saver.read_thread(thread)
-        messages = conversation_in(overview.values)
+    overview = _overview_of(agents, thread) if has_state else None
+    messages = conversation_in(overview.values) if overview else []
     standing = Standing(
         thread=thread,
         info=info,
@@ -153,10 +150,14 @@ def standing_of(agents: Agents, thread: str) -> Standing:
     return _with_cards(standing, agents, messages, _answered_by(inputs.values()))
 
 
-def _may_have_unknown_calls(agents: Agents, thread: str) -> bool:
-    """Whether a thread's messages must be looked through. The index can rule that out, for most threads."""
-    indexed = agents.index.get(thread)
-    return indexed is None or indexed.had_unknown_outcome or indexed.is_damaged
+def _overview_of(agents: Agents, thread: str) -> ThreadOverview:
+    """Read a thread's overview, with its values only if a card may need them. A long state is slow."""
+    overview = agents.saver.read_thread(thread, with_values=False)
+    indexed = agents.index.get(thread)  # After the overview, so that it is no older.
+    may_have_unknown_calls = indexed is None or indexed.had_unknown_outcome or indexed.is_damaged
+    if may_have_unknown_calls or overview.unknown_effects or overview.metadata.get(PENDING_LABEL):
+        return agents.saver.read_thread(thread)
+    return overview
 
 
 def _with_cards(standing: Standing, agents: Agents, messages: list[Message], answered: set[str]) -> Standing:
