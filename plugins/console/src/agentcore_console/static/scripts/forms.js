@@ -15,6 +15,11 @@ function requestIdOf(form) {
   return requestIds.get(form);
 }
 
+/** Whether a button is the composer's Stop, which shares its form but does not send the message. */
+function isStop(button) {
+  return button?.hasAttribute("formaction") ?? false;
+}
+
 /** Empty the fields of a message that has gone, but none into which the next is already being typed. */
 function clear(form, sent) {
   for (const field of form.querySelectorAll("textarea")) {
@@ -33,10 +38,10 @@ async function send(form, button) {
     return location.assign(response.url);
   }
   const sentence = response ? await response.text() : UNREACHABLE;
-  if (response?.ok) {
+  if (response?.ok && !isStop(button)) {
     requestIds.delete(form);
-    if (form.matches(".composer") && !button?.hasAttribute("formaction")) clear(form, sent);
-    else if (!form.matches(".composer")) dropDraft(form);
+    if (form.matches(".composer")) clear(form, sent);
+    else dropDraft(form);
   }
   steadily(() => showOutcome(form, response?.ok ? "good" : "bad", sentence));
   const refreshed = refresh({ force: true });
@@ -55,6 +60,7 @@ document.addEventListener("submit", async (event) => {
   if (form.matches("#sign-out")) sessionStorage.clear();
   if (!form.matches("main [method=post]:not(#sign-in)")) return;
   event.preventDefault();
+  if (isStop(event.submitter)) return send(form, event.submitter);
   if ("sending" in form.dataset || "closed" in form.dataset) return;
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) return;

@@ -4,6 +4,7 @@
 const SETTLE_MILLISECONDS = 800;
 const END_PIXELS = 80;
 
+const room = document.documentElement.style;
 let lastPress = -Infinity;
 const timers = new WeakMap();
 
@@ -38,10 +39,12 @@ export function holdsPointersPlace(form) {
   return hovered !== undefined && bottom > 0 && top <= hovered.getBoundingClientRect().top;
 }
 
-/** Scroll to a place, and lengthen the page if it is too short for that. */
-function scrollFreelyTo(top) {
-  document.documentElement.style.minHeight = `${top + innerHeight}px`;
-  scrollTo(scrollX, top);
+/** Scroll by a distance, and add room above or below the page where it ends too soon for that. */
+function scrollFreelyBy(distance) {
+  const top = scrollY + distance - (parseFloat(room.paddingTop) || 0);
+  room.paddingTop = `${Math.max(-top, 0)}px`;
+  room.minHeight = `${top + innerHeight}px`;
+  scrollTo(scrollX, Math.max(top, 0));
 }
 
 function ignoreClicksBriefly(form) {
@@ -55,16 +58,18 @@ export function steadily(change) {
   const forms = guardedForms();
   const places = new Map(forms.map((form) => [form, placeOf(form)]));
   const buttons = new Map(forms.map((form) => [form, buttonsOf(form)]));
-  const inUse = forms.find((form) => form.matches(":hover")) ?? forms.find((form) => form.matches(":focus-within"));
+  const hovered = forms.find((form) => form.matches(":hover"));
+  const inUse = hovered ?? forms.find((form) => form.matches(":focus-within"));
   const wasAtEnd = innerHeight + scrollY >= document.body.scrollHeight - END_PIXELS;
 
   change();
 
-  if (inUse?.isConnected) {
-    scrollFreelyTo(placeOf(inUse) + scrollY - places.get(inUse));
+  if (hovered?.isConnected) {
+    scrollFreelyBy(placeOf(hovered) - places.get(hovered));
   } else {
-    document.documentElement.style.minHeight = "";
-    if (wasAtEnd && document.querySelector("[data-follows-end]")) scrollTo(0, document.body.scrollHeight);
+    room.paddingTop = room.minHeight = "";
+    if (inUse?.isConnected) scrollBy(0, placeOf(inUse) - places.get(inUse));
+    else if (wasAtEnd && document.querySelector("[data-follows-end]")) scrollTo(0, document.body.scrollHeight);
   }
   for (const form of guardedForms()) {
     const hasStayed = Math.abs(placeOf(form) - places.get(form)) < 1 && buttonsOf(form) === buttons.get(form);
