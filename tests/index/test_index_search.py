@@ -299,6 +299,23 @@ def test_an_old_thread_that_is_imported_is_found_by_a_sweep(saver, shop, found, 
         time.sleep(0.01)
 
 
+def test_an_old_thread_that_is_pruned_does_not_wait_for_the_next_sweep(saver, shop, found, monkeypatch):
+    shop(saver).chat("Antique", thread="old")
+    for thread in "abc":
+        shop(saver).chat("Hello", thread=thread)
+    monkeypatch.setattr("agentcore._index.indexer._NEWEST", 2)
+    monkeypatch.setattr("agentcore._index.indexer._SWEEP_SECONDS", 3600)
+    index = ThreadIndex(saver)
+    index.catch_up()
+    assert found(index, "antique") == ["old"]
+    saver.prune_thread("old")
+
+    deadline = time.monotonic() + 20
+    while found(index, "antique") != ["old"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def test_a_summary_takes_in_the_few_records_that_the_index_lacks(saver, shop, index, monkeypatch):
     agent = shop(saver)
     agent.chat("Hello", thread="t")

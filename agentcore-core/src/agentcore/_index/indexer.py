@@ -33,6 +33,8 @@ _SWEEP_SECONDS = 2.0
 """How often old entries are compared. Few changes leave one old: an import does, and pruning."""
 _SWEEP_SHARE = 0.02
 """In a large database, sweeps are so rare that they take at most this share of the time."""
+_URGENT_SWEEP_SHARE = 0.25
+"""The same, once the index has lost a thread. If that was pruned, it is unlisted until a sweep."""
 
 _log = logging.getLogger("agentcore")
 
@@ -49,9 +51,11 @@ class Indexer:
         """The threads that are behind, in the order in which they will be read, and whether each is long."""
         self._working = threading.Lock()
         """Held while the background is at work."""
-        _, count = self.queries.version()
+        _, self._count = self.queries.version()
+        self._has_shrunk = False
+        self._next_urgent_sweep = 0.0
         # In a small index, a caller's own look takes in every thread.
-        self._next_sweep = time.monotonic() + _SWEEP_SECONDS if count < _NEWEST else 0.0
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS if self._count < _NEWEST else 0.0
 
     @property
     def behind(self) -> int:
@@ -60,6 +64,9 @@ class Indexer:
 
     def refresh(self, *, with_usage_logs: bool = False) -> None:
         """Index one batch of the latest changes, and leave any more to the background."""
+        _, count = self.queries.version()
+        self._has_shrunk |= count < self._count
+        self._count = count
         changed = self._find_stale(UNFINISHED, _RUNNING)
         if with_usage_logs:
             changed += self._find_stale([usage_logs.STATUS], _NEWEST)
@@ -72,7 +79,8 @@ class Indexer:
             if each not in self._backlog or (is_little and not self._backlog.get(each))
         ]
         self._index_now(fresh)
-        if (self._backlog or time.monotonic() > self._next_sweep) and self._working.acquire(blocking=False):
+        next_sweep = self._next_urgent_sweep if self._has_shrunk else self._next_sweep
+        if (self._backlog or time.monotonic() > next_sweep) and self._working.acquire(blocking=False):
             threading.Thread(target=self._work, name="agentcore-indexer", daemon=True).start()
 
     def catch_up(self) -> None:
@@ -115,12 +123,14 @@ class Indexer:
 
     def _sweep(self) -> None:
         began = time.monotonic()
+        self._has_shrunk = False
         changed = self.tables.find_changed(None)
         changed += self._find_stale([*UNFINISHED, usage_logs.STATUS], _ALL)
         with self._lock:
             self._backlog.update(dict.fromkeys(changed, False))
             ended = time.monotonic()
             self._next_sweep = ended + max(_SWEEP_SECONDS, (ended - began) / _SWEEP_SHARE)
+            self._next_urgent_sweep = began + (ended - began) / _URGENT_SWEEP_SHARE
 
     def _find_stale(self, statuses: Sequence[str], limit: int) -> list[str]:
         """Of threads whose entries don't tell of new records, those that have some, or whose run has died."""
