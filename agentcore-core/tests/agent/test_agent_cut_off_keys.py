@@ -64,6 +64,8 @@ def test_an_inner_agents_call_has_the_key_of_the_tool_that_was_cut_off_inside_it
     agent.chat("Hello?", thread="t")
 
     assert keys_by_call(agent) == [keys]
+    agent.graph.checkpointer.prune_thread("t")
+    assert keys_by_call(agent) == [keys]
 
 
 def test_so_has_the_call_of_an_inner_agent_that_went_on_after_its_tool_lost_its_answer(refund, keys):
@@ -73,3 +75,17 @@ def test_so_has_the_call_of_an_inner_agent_that_went_on_after_its_tool_lost_its_
     agent.chat("Refund", thread="t")
 
     assert keys_by_call(agent) == [keys]
+    agent.graph.checkpointer.prune_thread("t")
+    assert keys_by_call(agent) == [keys]
+
+
+def test_pruning_keeps_the_key_of_a_call_that_is_still_unknown(refund, keys):
+    saver = InMemorySaver()
+    agent = ChatAgent(MockModel([call_for(1), *["Sorry."] * 3]), tools=[refund], checkpointer=saver)
+    for text in ("Refund", "Well?"):
+        agent.chat(text, thread="t")
+        assert saver.prune_thread("t") and saver.verify("t")
+        assert keys_by_call(agent) == [keys]
+
+    agent.reconcile(agent.unknown("t")[0], "Paid.", thread="t", done=True)
+    assert not agent.chat("Thanks", thread="t").unknown

@@ -18,6 +18,7 @@ the first write to it. A thread's subgraphs share its log, each in a namespace o
   state. Where a delta would repeat 64 kB or more of its step, it points there instead: see log/quotes.py. The
   same large value under two keys is stored twice.
 - Other namespaces. `action::DIGEST` has copies of the entries of a `once_per` action (log/actions.py).
+  `effects::cut-off` has what pruning keeps of effects without an end (log/cut_off_effects.py).
   `result::ID` has a tool's whole result, which pruning keeps while other records name that id
   (log/whole_results.py). `model::calls` has a record for each model call (log/model_calls.py, and
   log/usage_logs.py for those that no thread holds).

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentcore._journal.log import entries
+from agentcore._journal.log.cut_off_effects import cut_off_drafts
 from agentcore._journal.log.history import CheckpointReader, StoredCheckpoint, session_head
 from agentcore._journal.log.model_calls import call_draft, call_in, merged
 from agentcore._journal.log.records import Record
@@ -21,7 +22,8 @@ def prune(storage: Storage, thread: str) -> int:
     """Drop all but the head, and return how many records fewer the thread has.
 
     It keeps the step's tasks, answers and effects, unfinished subgraphs, sessions and actions, and the
-    whole results that any of those names. Model calls are summed up by day.
+    whole results that any of those names. It keeps the keys of all effects that were cut off too. Model calls
+    are summed up by day.
     """
     log = Log(storage, thread)
     try:
@@ -29,11 +31,14 @@ def prune(storage: Storage, thread: str) -> int:
         actions: list[Draft] = []
         results: dict[str, Draft] = {}
         calls: list[Record] = []
+        effects: list[Record] = []
         for record in storage.read_records(thread):
             namespaces.append(record.namespace)
             if record.kind == entries.MODEL_CALL:
                 calls.append(record)
-            if record.kind == entries.ACTION:
+            elif record.kind == entries.EFFECT:
+                effects.append(record)
+            elif record.kind == entries.ACTION:
                 actions.append((record.namespace, record.checkpoint, record.kind, record.body))
             elif record.kind == entries.WHOLE_RESULT:
                 results[record.namespace] = (record.namespace, record.checkpoint, record.kind, record.body)
@@ -43,6 +48,7 @@ def prune(storage: Storage, thread: str) -> int:
         is_finished = log.info is not None and log.info.status == "finished"
         drafts += _rewritten(head, head.earlier_effects(), None if is_finished else _opening(head))
         open_steps = {version.ordinal for version in head.versions()}  # An edit leaves its step open.
+        drafts += cut_off_drafts(thread, (each for each in effects if each.checkpoint not in open_steps))
         drafts += _kept_calls(thread, calls, open_steps, head.ordinal)
         for namespace in dict.fromkeys(filter(None, namespaces)):
             reader = CheckpointReader(storage, thread, namespace, lenient=True)

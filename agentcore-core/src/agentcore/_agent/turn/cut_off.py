@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from agentcore._agent.conversation.unknown_outcomes import unknown_calls
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._contract.messages import Message, ToolCall
+from agentcore._journal.log.cut_off_effects import read_pruned_cut_offs
 from agentcore._journal.log.entries import EFFECT
 from agentcore._journal.log.records import check
 from agentcore._journal.values.codec import encode
+from agentcore.checkpoint._effects import summary_of
 from agentcore.checkpoint.steps._steps import OPEN
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ def cut_off_effects(saver: BaseCheckpointSaver, thread: str, call: ToolCall) -> 
     """Read the effects that were cut off in one of `agent.unknown(thread)`, with their idempotency keys.
 
     That is the call's own effect, or for an inner agent those of its tools. The thread is read from its end
-    back to the call. There are none if that part has been pruned.
+    back to the call. If that part has been pruned, they are those of every call with the same tool and id.
     """
     messages = saver.read_thread(thread).values.get("messages", ())
     unknown = unknown_calls([message for message in messages if isinstance(message, Message)])
@@ -34,7 +36,7 @@ def cut_off_effects(saver: BaseCheckpointSaver, thread: str, call: ToolCall) -> 
     for step in latest.steps if reply_id is None else _steps_with_effect(saver, thread, latest.branch, key):
         if reply_id is None or any(message.id == reply_id for message in step.messages):
             return [each for task in step.tasks for each in _unknown_among(_effects_of_call(task, key), task)]
-    return []
+    return [summary_of([entry], "unknown", "") for entry in read_pruned_cut_offs(saver, thread, key)]
 
 
 def _steps_with_effect(

@@ -48,7 +48,7 @@ def settle_action(storage: Storage, thread: str, key: str, *, done: bool, result
     with closing(Log(storage, thread)) as log:
         latest: dict[str, tuple[Record, EffectEntry]] = {}
         for record in storage.read_records(thread):
-            if record.kind == entries.ACTION:
+            if record.namespace.startswith(_PREFIX):
                 effect = EffectEntry(*well_formed(skim(check(record, thread).body), record, thread))
                 latest[effect.identity] = record, effect
         cut_off = [
