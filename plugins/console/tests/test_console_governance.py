@@ -127,6 +127,9 @@ def test_an_escalated_calls_card_follows_its_review_and_a_new_message_withdraws_
         agent.reject(agent.chat("Refund order 19", thread="t").pending[0])
         page.goto("/chat?id=t")
         expect(page.locator(".tool-call .badge")).to_have_text(["done", "withdrawn", "rejected"])
+        page.goto("/")
+        expect(page.get_by_role("link", name="t", exact=True)).to_be_visible()
+        expect(page.locator("tbody")).not_to_contain_text("failed")
     assert bank.paid == [17]
 
 

@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from agentcore._agent.conversation.extras import failure_cause, is_invalid_call
 from agentcore._agent.conversation.notices import is_notice, read_notice
 from agentcore._agent.conversation.unknown_outcomes import has_unknown_outcome, unknown_calls
+from agentcore._agent.tool_step.approvals import Approval, Decision
 from agentcore._agent.tool_step.effects import effect_key
 from agentcore._agent.turn.pending import is_labelled, set_aside_approvals
 from agentcore._contract.messages import Message, ToolCall, Usage
@@ -130,7 +131,9 @@ class _Reading:
         if check(record, self._name).kind == entries.CHECKPOINT:
             self._add_checkpoint(record)
         elif record.kind == entries.EFFECT:
-            self._add_effect(EffectEntry(*self._journal.decode(record)))
+            entry = EffectEntry(*self._journal.decode(record))
+            if not self._was_rejected(entry, record.checkpoint):
+                self._add_effect(entry)
         elif record.kind == entries.MODEL_CALL:
             self._add_model_call(call_in(record, self._name))
 
@@ -199,6 +202,17 @@ class _Reading:
         tasks = start.tasks_before(end)
         return not (start.notes.asked or any(task.is_given or task.node == START for task in tasks))
 
+    def _was_rejected(self, entry: EffectEntry, checkpoint: int) -> bool:
+        """Whether a person has rejected a call that another system held. Its error is then no failure."""
+        if not entry.is_delegated:
+            return False
+        notes = self._journal.root.require(checkpoint).notes
+        for question in chain.from_iterable(notes.asked.values()):
+            if isinstance(question.value, Approval) and question.value.delegated_as == entry.idempotency_key:
+                decision = notes.answers.get(question.id)
+                return isinstance(decision, Decision) and not decision.approved
+        return False
+
     def _add_effect(self, entry: EffectEntry) -> None:
         effect = summary_of([entry], "running", "")
         reply = stored_message(effect.result)
@@ -210,9 +224,8 @@ class _Reading:
             )
         elif effect.errors:
             self._add_failure(entry.identity, f"{name} failed. {effect.errors[-1]}")
-        elif (
-            entry.status == "done" and entry.identity in self.thread.recent_failures
-        ):  # Another try has worked.
+        elif entry.status == "done" and entry.identity in self.thread.recent_failures:
+            # Another try has worked.
             failures = {
                 key: text for key, text in self.thread.recent_failures.items() if key != entry.identity
             }
