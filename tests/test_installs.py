@@ -128,6 +128,8 @@ def test_the_core_and_one_adapter_are_enough(adapter, environment, core_wheel, u
 
 @pytest.mark.parametrize("plugin", sorted(path.parent.name for path in PLUGINS.glob("*/pyproject.toml")))
 def test_a_plugin_declares_all_that_it_imports(plugin, environment, core_wheel):
+    if plugin == "code" and sys.version_info < (3, 11):
+        pytest.skip("Code mode needs Python 3.11.")
     prompts = [ADAPTERS.with_name("agentcore-prompts")] if plugin == "cli" else []
     extras = "[documents]" if plugin == "kits" else ""
     environment.run("pip", "install", core_wheel, *prompts, f"{PLUGINS / plugin}{extras}")

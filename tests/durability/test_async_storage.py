@@ -342,12 +342,12 @@ async def test_a_turn_outlives_three_lost_connections_in_a_row(postgres_url, mon
     paid, cuts, execute = [], [], psycopg.RawCursor.execute
     agent = shop(PostgresSaver(postgres_url), paid)
 
-    def cut_and_execute(cursor, query, *arguments):
+    def cut_and_execute(cursor, query, *arguments, **options):
         if statement in query and len(cuts) < 3:
             cuts.append(cursor.connection.info.backend_pid)
             with psycopg.connect(postgres_url) as administrator:
                 administrator.execute("SELECT pg_terminate_backend(%s, 10000)", cuts[-1:])
-        return execute(cursor, query, *arguments)
+        return execute(cursor, query, *arguments, **options)
 
     monkeypatch.setattr(psycopg.RawCursor, "execute", cut_and_execute)
     reply = await agent.achat("Pay.", thread="t")

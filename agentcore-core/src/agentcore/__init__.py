@@ -3,7 +3,7 @@
 Each name is imported when it is first used, so importing the package itself costs next to nothing.
 """
 
-from agentcore._runtime.retry_import import guard_chain_retries as _guard_chain_retries
+from agentcore._retry_import import guard_chain_retries as _guard_chain_retries
 
 TYPE_CHECKING = False  # Importing it from `typing` would cost more than all the rest of this file.
 if TYPE_CHECKING:

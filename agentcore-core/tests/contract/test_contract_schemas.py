@@ -112,7 +112,9 @@ LEAVES = st.sampled_from([True, False, INTEGER, {"enum": [1, [1]]}, {"$ref": "#/
 VALUES = [1, True, [], [1], [1, "x"], {}, {"a": 1}, {"b": "x"}, {"a": "x", "b": 1}, {"a": {"a": 1}}]
 
 
-@pytest.mark.skipif(version("jsonschema").startswith("4.20."), reason="It misjudges unevaluatedProperties.")
+@pytest.mark.skipif(
+    int(version("jsonschema").split(".")[1]) < 24, reason="It misjudges unevaluatedProperties before 4.24."
+)
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(keywords(LEAVES | keywords(LEAVES)), st.booleans())
 def test_the_verdict_is_that_of_jsonschema(root, is_closed):

@@ -185,7 +185,7 @@ CHAINS = pytest.mark.parametrize(
     "chain",
     [
         lambda graph: dict | graph,
-        lambda graph: RunnableLambda(lambda order: graph.invoke(order)),
+        lambda graph: RunnableLambda(lambda order, config: graph.invoke(order, config)),
         lambda graph: RunnableParallel(order=graph, copy=dict) | (lambda both: both["order"]),
         lambda graph: retried(dict | graph) | dict,
     ],

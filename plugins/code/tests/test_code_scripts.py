@@ -160,7 +160,8 @@ echo([{"b", "a"}, datetime.date(2027, 1, 2), decimal.Decimal("1.10"), Line(2), "
 """
     assert run(code, echo) == '[["a", "b"], "2027-01-02", "1.10", {"count": 2}, "17"]'
     assert run("{(1, 2): b'x'}", echo) == "{(1, 2): b'x'}"
-    assert "too long to show" in run("10 ** 5000", echo)
+    long_number = run("10 ** 5000", echo)
+    assert "too long to show" in long_number or "roughly 5001 digits" in long_number  # From a newer Python.
     assert run("x = 1", echo) == "The script has finished, with no output."
 
 

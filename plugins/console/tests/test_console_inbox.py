@@ -200,6 +200,7 @@ def test_an_approval_shows_its_preview(shop, console):
     assert "UTC -<b>paid +refunded" in console().read("/inbox")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Code mode needs Python 3.11.")
 def test_a_scripts_call_shows_beside_its_script_and_with_its_arguments_once_cut_off(shop, console):
     model = MockModel(ToolCall(id="1", name="run_code", args={"code": "if 1 < 2:\n    refund(12 + 1)"}))
     agent = shop.agent.variant(model=model, tools=[code_mode(shop.agent.tools)])

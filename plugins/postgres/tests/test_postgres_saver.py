@@ -190,8 +190,8 @@ def test_a_writer_whose_lock_was_taken_meanwhile_starts_no_effect(
 def test_a_commit_whose_answer_was_lost_is_not_made_twice(url, monkeypatch):
     saver, execute, lost = PostgresSaver(url), psycopg.RawCursor.execute, []
 
-    def lose_the_answer(cursor, statement, *parameters):
-        result = execute(cursor, statement, *parameters)
+    def lose_the_answer(cursor, statement, *parameters, **options):
+        result = execute(cursor, statement, *parameters, **options)
         if "INSERT" in statement and len(lost) < 3:
             lost.append(statement)
             cursor.connection.close()
@@ -236,11 +236,11 @@ def test_a_stream_that_is_collected_during_a_statement_frees_its_thread(url, mon
     next(garbage[0])
     execute = psycopg.RawCursor.execute
 
-    def collect_and_execute(*arguments):
+    def collect_and_execute(*arguments, **options):
         if garbage:
             garbage.clear()
             gc.collect()
-        return execute(*arguments)
+        return execute(*arguments, **options)
 
     monkeypatch.setattr(psycopg.RawCursor, "execute", collect_and_execute)
     assert saver.get_thread("u") is None

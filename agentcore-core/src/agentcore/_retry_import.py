@@ -1,4 +1,4 @@
-"""Guards langchain-core's retries as soon as a program imports them. See chain_retries.py.
+"""Guards langchain-core's retries as soon as a program imports them. See _runtime/chain_retries.py.
 
 A graph's first call would be too late, since that may be inside a try.
 """
