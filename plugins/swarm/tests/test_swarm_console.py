@@ -26,5 +26,5 @@ def test_a_run_is_listed_and_shows_its_agents_its_pause_and_its_edit():
     assert "A pause was requested." in read("/inbox")
 
     korch.edit_resume("r", updates={"tone": "bone-dry"})
-    page = read("/thread", id="r")
+    page = read("/timeline", id="r")
     assert "mock answer of the analyst" in page and "mock answer of the lead" in page and "bone-dry" in page
